@@ -1,0 +1,24 @@
+cmake_minimum_required(VERSION 3.25)
+project(hearth VERSION 0.1.0 LANGUAGES C CXX)
+
+option(HEARTH_CUDA "Build the CUDA back end when a toolkit is found" ON)
+option(HEARTH_TESTS "Build the tests, the strict device and the benchmarks" ON)
+option(HEARTH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Compiler)
+include(Dependencies)
+include(Kernels)
+include(Testing)
+
+add_subdirectory(base)
+add_subdirectory(proto)
+# Devices and kernels.
+
+# The worker.
+
+# The daemon and its clients.
+
+if(HEARTH_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,13 @@
+add_library(hearth_base file.cc sha256.cc text.cc)
+target_link_libraries(hearth_base
+  PUBLIC absl::status absl::statusor absl::strings absl::str_format Threads::Threads
+  PRIVATE OpenSSL::Crypto)
+
+# A library of its own, so that an edit relinks only the programs that print the version.
+set(version_source ${PROJECT_BINARY_DIR}/generated/version.cc)
+add_custom_target(hearth_write_version
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DRELEASE=${PROJECT_VERSION}
+          -DOUTPUT=${version_source} -P ${PROJECT_SOURCE_DIR}/cmake/WriteVersion.cmake
+  BYPRODUCTS ${version_source})
+add_library(hearth_version ${version_source})
+add_dependencies(hearth_version hearth_write_version)

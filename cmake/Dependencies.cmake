@@ -1,0 +1,15 @@
+# Every library comes from the system. scripts/setup.sh installs them on Debian 12.
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(FastFloat CONFIG REQUIRED)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
+find_path(GEMMI_INCLUDE_DIR gemmi/mtz.hpp REQUIRED)

@@ -1,0 +1,1 @@
+hearth_test(base_test SOURCES base_test.cc)
