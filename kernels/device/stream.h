@@ -1,0 +1,146 @@
+#ifndef KERNELS_DEVICE_STREAM_H_
+#define KERNELS_DEVICE_STREAM_H_
+
+#include <cstdint>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "kernels/device/buffer.h"
+#include "kernels/device/device.h"
+
+namespace hearth {
+
+struct StreamCounters {
+  int64_t launches = 0;
+  int64_t bytes_to_device = 0;
+  int64_t bytes_from_device = 0;
+};
+
+// An ordered queue of work on one device, used by one thread at a time.
+//
+// Errors are sticky. After the first one, such as an allocation that does not fit, every operation
+// does nothing, and calls that wait for the device return that error. So a sequence of allocations
+// and launches needs one check, at its end. A buffer from a failed stream has its size but no data.
+class Stream {
+ public:
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  virtual ~Stream() = default;
+
+  Device& device() const { return device_; }
+  DeviceKind kind() const { return kind_; }
+  const StreamCounters& counters() const { return counters_; }
+
+  // The first error so far. It does not wait, so queued work may still fail.
+  const absl::Status& status() const { return status_; }
+  bool ok() const { return status_.ok(); }
+
+  // Records an error, unless there is one already.
+  void Fail(const absl::Status& status) { status_.Update(status); }
+
+  // Every launch starts here. Counts it, and returns false if the stream has failed.
+  bool BeginLaunch() {
+    counters_.launches += ok() ? 1 : 0;
+    return ok();
+  }
+
+  // Uninitialised, and aligned to 64 bytes or more. Fails the stream with RESOURCE_EXHAUSTED if the
+  // device's budget has no room.
+  template <class T>
+  Buffer<T> Allocate(int64_t size) {
+    return Buffer<T>(AllocateBytes(size, sizeof(T)), size);
+  }
+
+  template <class T>
+  Buffer<T> AllocateZeros(int64_t size) {
+    Buffer<T> buffer = Allocate<T>(size);
+    if (ok() && size > 0) ZeroBytes(buffer.span().data(), buffer.bytes());
+    return buffer;
+  }
+
+  // `from` may be reused as soon as this returns.
+  template <class T>
+  Buffer<T> ToDevice(std::span<const T> from) {
+    Buffer<T> buffer = Allocate<T>(static_cast<int64_t>(from.size()));
+    Copy(buffer.span().data(), from.data(), buffer.bytes(), Direction::kToDevice);
+    return buffer;
+  }
+  template <class T>
+  Buffer<T> ToDevice(const std::vector<T>& from) {
+    return ToDevice(std::span<const T>(from));
+  }
+
+  // Waits for the stream.
+  template <class T>
+  absl::StatusOr<std::vector<std::remove_const_t<T>>> ToHost(DeviceSpan<T> from) {
+    std::vector<std::remove_const_t<T>> host(ok() ? from.size() : 0);
+    Copy(host.data(), from.data(), from.size() * sizeof(T), Direction::kToHost);
+    if (!Synchronize().ok()) return status_;
+    return host;
+  }
+  template <class T>
+  absl::StatusOr<std::vector<T>> ToHost(const Buffer<T>& from) {
+    return ToHost(from.span());
+  }
+
+  // One element. Waits for the stream.
+  template <class T>
+  absl::StatusOr<T> ElementToHost(const Buffer<T>& from, int64_t index = 0) {
+    T value{};
+    Copy(&value, from.span().subspan(index, 1).data(), sizeof(T), Direction::kToHost);
+    if (!Synchronize().ok()) return status_;
+    return value;
+  }
+
+  // Copies `from` to the start of `to`.
+  template <class T>
+  void CopyOnDevice(std::type_identity_t<DeviceSpan<const T>> from, DeviceSpan<T> to) {
+    Copy(to.data(), from.data(), from.size() * sizeof(T), Direction::kOnDevice);
+  }
+
+  // Waits for all queued work, and returns the stream's status.
+  virtual absl::Status Synchronize() = 0;
+
+  // Notes the device's own clock at this point of the queue, without waiting.
+  virtual int Mark() = 0;
+
+  // The time between two marks. Call it after Synchronize.
+  virtual double SecondsBetween(int first_mark, int second_mark) = 0;
+
+  // The bytes in live buffers that this stream allocated, and the most that there have been since
+  // the last ResetPeak.
+  virtual int64_t live_bytes() const = 0;
+  virtual int64_t peak_bytes() const = 0;
+  virtual void ResetPeak() = 0;
+
+ protected:
+  enum class Direction : uint8_t { kToDevice, kToHost, kOnDevice };
+
+  explicit Stream(Device& device) : device_(device), kind_(device.info().kind) {}
+
+  // Null for no elements and on a failed stream.
+  virtual DeviceMemory AllocateBytes(int64_t count, int64_t element_bytes) = 0;
+
+  // These two are called only on a sound stream, with `bytes` above 0.
+  virtual void ZeroBytes(void* to, int64_t bytes) = 0;
+  virtual void CopyBytes(void* to, const void* from, int64_t bytes, Direction direction) = 0;
+
+ private:
+  void Copy(void* to, const void* from, int64_t bytes, Direction direction) {
+    if (!ok() || bytes == 0) return;
+    if (direction == Direction::kToDevice) counters_.bytes_to_device += bytes;
+    if (direction == Direction::kToHost) counters_.bytes_from_device += bytes;
+    CopyBytes(to, from, bytes, direction);
+  }
+
+  Device& device_;
+  const DeviceKind kind_;
+  absl::Status status_;
+  StreamCounters counters_;
+};
+
+}  // namespace hearth
+
+#endif  // KERNELS_DEVICE_STREAM_H_
