@@ -14,6 +14,7 @@ include(Testing)
 add_subdirectory(base)
 add_subdirectory(proto)
 # Devices and kernels.
+add_subdirectory(kernels/device)
 
 # The worker.
 

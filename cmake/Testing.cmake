@@ -17,3 +17,12 @@ function(hearth_test name)
   target_link_libraries(${name} PRIVATE ${arg_LINK} hearth_test_support GTest::gmock_main)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()
+
+# hearth_device_test(<name> SOURCES <file>... [KERNELS <kernel library>...] [LINK <library>...])
+#
+# A test of code that runs on a device. See tests/support/device_test.h.
+function(hearth_device_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;KERNELS;LINK")
+  hearth_test(${name} SOURCES ${arg_SOURCES}
+    LINK ${arg_LINK} hearth_device_test_support ${arg_KERNELS} hearth_device)
+endfunction()

@@ -4,4 +4,9 @@ add_library(hearth_test_support support/files.cc)
 target_link_libraries(hearth_test_support PUBLIC hearth_base GTest::gmock)
 target_compile_definitions(hearth_test_support PRIVATE HEARTH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+add_library(hearth_device_test_support support/device_test.cc)
+target_compile_options(hearth_device_test_support PRIVATE -O0)
+target_link_libraries(hearth_device_test_support PUBLIC hearth_device_api hearth_test_support)
+
 add_subdirectory(base)
+add_subdirectory(kernels/device)

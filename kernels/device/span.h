@@ -5,7 +5,7 @@
 #include <type_traits>
 
 // Kernels are written with CUDA's qualifiers, which mean nothing to a C++ compiler.
-#ifndef __CUDACC__
+#if !defined(__CUDACC__) && !defined(__host__)
 #define __host__    // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
 #define __device__  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
 #endif

@@ -1,0 +1,42 @@
+#ifndef KERNELS_DEVICE_BACKEND_H_
+#define KERNELS_DEVICE_BACKEND_H_
+
+// What each back end gives to the rest of this folder. A program links the CPU and exactly one
+// accelerator: CUDA, the strict device, or none.
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "kernels/device/stream.h"
+
+namespace hearth {
+
+// The functions of algorithms.h, called with the launch counted and at least one element.
+class Algorithms {
+ public:
+  virtual ~Algorithms() = default;
+  virtual void SortPairs(Stream& stream, Buffer<uint64_t>& keys, Buffer<int32_t>& values,
+                         int bits) const = 0;
+  virtual void SortPairs(Stream& stream, Buffer<uint32_t>& keys, Buffer<int32_t>& values,
+                         int bits) const = 0;
+  virtual void ExclusiveScan(Stream& stream, DeviceSpan<int32_t> values) const = 0;
+  // `counts` is not empty, but `cells` may be.
+  virtual void Histogram(Stream& stream, DeviceSpan<const uint16_t> cells,
+                         DeviceSpan<int32_t> counts) const = 0;
+};
+
+void FindCpu(Inventory& inventory);
+absl::StatusOr<std::unique_ptr<Device>> OpenCpu(const DeviceOptions& options);
+
+// Adds the accelerator's devices, and the finding for "CUDA".
+void FindAccelerators(Inventory& inventory);
+
+// `info` comes from FindAccelerators.
+absl::StatusOr<std::unique_ptr<Device>> OpenAccelerator(const DeviceInfo& info,
+                                                        const DeviceOptions& options);
+
+}  // namespace hearth
+
+#endif  // KERNELS_DEVICE_BACKEND_H_
