@@ -24,6 +24,34 @@ function(hearth_as_cxx out target)
   set(${out} ${wrappers} PARENT_SCOPE)
 endfunction()
 
+# As hearth_as_cxx, for the strict device.
+function(hearth_strict_sources out target)
+  hearth_as_cxx(wrappers ${target} ${ARGN})
+  # Line tables name the place of a bug. The optimiser must not add accesses that the source does
+  # not make, such as a load moved out of the branch that guards it.
+  set(options -DHEARTH_STRICT -O1 -g1 -Wno-unknown-pragmas -fno-strict-aliasing
+    -fno-tree-loop-im -fno-ssa-phiopt)
+  if(NOT HEARTH_SANITIZE)
+    # See kernels/device/strict/hooks.cc. Libraries must not think that ThreadSanitizer is there.
+    list(APPEND options -fsanitize=thread --param=tsan-instrument-func-entry-exit=0
+      -U__SANITIZE_THREAD__ -fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset)
+  endif()
+  set_property(SOURCE ${wrappers} PROPERTY COMPILE_OPTIONS ${options})
+  set(${out} ${wrappers} PARENT_SCOPE)
+endfunction()
+
+# Sets <out> to the libraries which follow, each in its strict form if it has one.
+function(hearth_strict_libraries out)
+  set(libraries)
+  foreach(library IN LISTS ARGN)
+    if(TARGET ${library}_strict)
+      string(APPEND library _strict)
+    endif()
+    list(APPEND libraries ${library})
+  endforeach()
+  set(${out} ${libraries} PARENT_SCOPE)
+endfunction()
+
 # hearth_kernels(<name> SOURCES <file>... [FP32 <file>...] [LINK <library>...])
 #
 # Builds a folder of kernels. <name> is the product: its .cu files go through nvcc, or through the
@@ -60,4 +88,11 @@ function(hearth_kernels name)
   endif()
   target_compile_options(${name} PRIVATE ${HEARTH_KERNEL_OPTIMIZATION})
   target_link_libraries(${name} PUBLIC ${arg_LINK} hearth_device hearth_highway)
+
+  if(HEARTH_TESTS)
+    hearth_strict_sources(wrappers ${name}_strict ${kernels})
+    hearth_strict_libraries(libraries ${arg_LINK} hearth_device)
+    add_library(${name}_strict ${wrappers} ${host_objects})
+    target_link_libraries(${name}_strict PUBLIC ${libraries} hearth_highway)
+  endif()
 endfunction()

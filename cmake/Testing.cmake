@@ -15,14 +15,23 @@ function(hearth_test name)
   add_executable(${name} ${arg_SOURCES})
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE ${arg_LINK} hearth_test_support GTest::gmock_main)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+  gtest_discover_tests(${name} NO_PRETTY_VALUES
+    DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 endfunction()
 
 # hearth_device_test(<name> SOURCES <file>... [KERNELS <kernel library>...] [LINK <library>...])
 #
-# A test of code that runs on a device. See tests/support/device_test.h.
+# A test of code that runs on a device (see tests/support/device_test.h). It is compiled once and
+# linked twice: <name> has the product's devices, and <name>_strict has the strict device. KERNELS
+# names libraries from hearth_kernels. Those in LINK must link no device themselves.
 function(hearth_device_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;KERNELS;LINK")
-  hearth_test(${name} SOURCES ${arg_SOURCES}
-    LINK ${arg_LINK} hearth_device_test_support ${arg_KERNELS} hearth_device)
+  add_library(${name}_objects OBJECT ${arg_SOURCES})
+  target_compile_options(${name}_objects PRIVATE -O0)
+  target_link_libraries(${name}_objects
+    PUBLIC ${arg_LINK} hearth_device_test_support hearth_highway)
+
+  hearth_test(${name} LINK ${name}_objects ${arg_KERNELS} hearth_device)
+  hearth_strict_libraries(kernels ${arg_KERNELS} hearth_device)
+  hearth_test(${name}_strict LINK ${name}_objects ${kernels})
 endfunction()

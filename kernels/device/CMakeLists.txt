@@ -16,3 +16,20 @@ else()
   add_library(hearth_device cuda/absent.cc)
 endif()
 target_link_libraries(hearth_device PUBLIC hearth_device_api PRIVATE hearth_device_common)
+
+if(NOT HEARTH_TESTS)
+  return()
+endif()
+
+hearth_strict_sources(strict_kernels hearth_device_strict strict/strict_algorithms.cu)
+add_library(hearth_device_strict ${strict_kernels}
+  strict/checker.cc strict/fiber.cc strict/grid.cc strict/memory.cc strict/source_line.cc
+  strict/strict_device.cc)
+target_link_libraries(hearth_device_strict PUBLIC hearth_device_api PRIVATE hearth_device_common)
+set_property(SOURCE strict/source_line.cc
+  PROPERTY COMPILE_DEFINITIONS HEARTH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+if(NOT HEARTH_SANITIZE)
+  target_sources(hearth_device_strict PRIVATE strict/hooks.cc)
+  target_link_options(hearth_device_strict
+    INTERFACE LINKER:--wrap=memcpy,--wrap=memmove,--wrap=memset)
+endif()
