@@ -8,6 +8,7 @@ option(HEARTH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitiz
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Compiler)
 include(Dependencies)
+include(Install)
 include(Kernels)
 include(Testing)
 

@@ -17,6 +17,8 @@ add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>")
 
 if(HEARTH_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # Optimising would double the build's time. Only kernels run long enough to need it.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1 -DNDEBUG -D_GLIBCXX_ASSERTIONS")
   add_compile_options(${sanitizers})
   add_link_options(${sanitizers})
 endif()

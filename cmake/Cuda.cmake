@@ -1,5 +1,7 @@
 # Looks for the CUDA toolkit, and sets HEARTH_HAVE_CUDA.
 
+option(HEARTH_EVERY_GPU "Compile for every GPU that the toolkit supports" OFF)
+
 set(HEARTH_HAVE_CUDA OFF)
 if(NOT HEARTH_CUDA OR HEARTH_SANITIZE)
   message(STATUS "hearth: CUDA is turned off, so this build is CPU-only")
@@ -24,6 +26,13 @@ endif()
 set(HEARTH_HAVE_CUDA ON)
 set(CMAKE_CUDA_COMPILER ${HEARTH_NVCC} CACHE FILEPATH "The CUDA compiler")
 set(CMAKE_CUDA_ARCHITECTURES "75-virtual;90-real" CACHE STRING "The GPUs to compile for")
+if(HEARTH_EVERY_GPU)
+  # CMake's own "all" is a list from the year of its release.
+  execute_process(COMMAND ${HEARTH_NVCC} --list-gpu-code OUTPUT_VARIABLE codes)
+  string(REGEX MATCHALL "7[5-9]|[89][0-9]|[1-9][0-9][0-9]" codes "${codes}")
+  list(TRANSFORM codes APPEND -real)
+  set(CMAKE_CUDA_ARCHITECTURES 75-virtual ${codes})
+endif()
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
 message(STATUS "hearth: CUDA ${CUDAToolkit_VERSION}, for ${CMAKE_CUDA_ARCHITECTURES}")

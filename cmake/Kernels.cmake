@@ -1,6 +1,6 @@
 include(Cuda)
 
-set(HEARTH_KERNEL_OPTIMIZATION $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${HEARTH_SANITIZE}>>>:-O3>)
+set(HEARTH_KERNEL_OPTIMIZATION $<$<CONFIG:Release>:$<IF:$<BOOL:${HEARTH_SANITIZE}>,-O1,-O3>>)
 set(HEARTH_NO_SPILLS -Xptxas=--warn-on-spills,--warning-as-error)
 set(HEARTH_NO_FP64 -Xptxas=--warn-on-double-precision-use)
 

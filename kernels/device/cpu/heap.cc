@@ -1,10 +1,11 @@
 #include "kernels/device/cpu/heap.h"
 
 #include <malloc.h>
-#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
+
+#include "kernels/device/poison.h"
 
 namespace hearth::cpu {
 namespace {
@@ -39,15 +40,15 @@ void* AllocateAligned(int64_t bytes) {
   const size_t padding = kAlignment - reinterpret_cast<uintptr_t>(block) % kAlignment;
   unsigned char* data = block + padding;
   data[-1] = static_cast<unsigned char>(padding);
-  ASAN_POISON_MEMORY_REGION(block, padding);
-  ASAN_POISON_MEMORY_REGION(data + bytes, kAlignment - padding);
+  Poison(block, padding);
+  Poison(data + bytes, kAlignment - padding);
   PreferHugePages(data, bytes);
   return data;
 }
 
 void FreeAligned(void* data) {
   auto* bytes = static_cast<unsigned char*>(data);
-  ASAN_UNPOISON_MEMORY_REGION(bytes - 1, 1);
+  Unpoison(bytes - 1, 1);
   std::free(bytes - bytes[-1]);
 }
 

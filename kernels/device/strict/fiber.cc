@@ -3,12 +3,13 @@
 
 #include "kernels/device/strict/fiber.h"
 
-#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
 #include <cstdio>
 #include <cstdlib>
+
+#include "kernels/device/poison.h"
 
 namespace hearth::strict {
 namespace {
@@ -45,7 +46,7 @@ Fiber::Fiber(void (*main)()) : main_(main) {
 }
 
 Fiber::~Fiber() {
-  ASAN_UNPOISON_MEMORY_REGION(stack_.data(), stack_.size());
+  Unpoison(stack_.data(), stack_.size());
   ::munmap(stack_.data() - kGuardBytes, kGuardBytes + kStackBytes);
 }
 

@@ -1,6 +1,5 @@
 #include "kernels/device/strict/memory.h"
 
-#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -15,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "kernels/device/poison.h"
 #include "kernels/device/strict/source_line.h"
 
 namespace hearth::strict {
@@ -137,7 +137,7 @@ absl::StatusOr<void*> AllocateDeviceMemory(int64_t count, int64_t element_bytes)
   SetOpen(region, true);
   std::memset(region.data, kGarbage, bytes);
   SetOpen(region, false);
-  ASAN_POISON_MEMORY_REGION(region.data + bytes, WholePages(bytes) - bytes);
+  Poison(region.data + bytes, WholePages(bytes) - bytes);
   const std::scoped_lock lock(TheHeap().mutex);
   return TheHeap().regions.emplace(start, std::move(region)).first->second.data;
 }
@@ -146,7 +146,7 @@ void FreeDeviceMemory(void* data) {
   Heap& heap = TheHeap();
   const std::scoped_lock lock(heap.mutex);
   Region& region = *Around(data);
-  ASAN_UNPOISON_MEMORY_REGION(region.data, WholePages(region.bytes));
+  Unpoison(region.data, WholePages(region.bytes));
   ::madvise(region.data, WholePages(region.bytes), MADV_DONTNEED);
   region.freed = true;
   region.shadow = Shadow(0);

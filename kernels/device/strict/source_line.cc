@@ -22,7 +22,7 @@ std::string SourceLine(const void* caller) {
       "0x", absl::Hex(static_cast<const char*>(caller) - 1 - static_cast<char*>(module.dli_fbase)));
   Dl_info program{};
   ::dladdr(reinterpret_cast<const void*>(&SourceLine), &program);
-  const std::string fallback = absl::StrCat(module.dli_fname, "+", offset);
+  std::string fallback = absl::StrCat(module.dli_fname, "+", offset);
   if (module.dli_fbase != program.dli_fbase) return fallback;
 
   const std::string command =

@@ -1,0 +1,44 @@
+# Short names for the CMake presets. Each target first installs the packages that it lacks.
+
+PRESET ?= release
+PREFIX ?= /usr/local
+BUILD := build/$(PRESET)
+CMAKE_BUILD := cmake --build --preset $(PRESET)
+
+.PHONY: all configure demo test lint bench bundle install clean
+.NOTPARALLEL:
+
+all: configure
+	$(CMAKE_BUILD)
+
+configure:
+	@scripts/setup.sh build
+	@test -f $(BUILD)/build.ninja || cmake --preset $(PRESET)
+
+demo: configure
+	$(CMAKE_BUILD) --target hearth_programs
+	@scripts/demo.sh $(BUILD)/bin
+
+test: all
+	@scripts/setup.sh test
+	ctest --preset $(PRESET)
+
+lint:
+	@scripts/setup.sh build lint
+	scripts/lint.sh
+
+bench: configure
+	@scripts/setup.sh bench
+	$(CMAKE_BUILD) --target hearth_programs hearth_benchmarks
+	$(BUILD)/bin/hearth-bench
+
+bundle: configure
+	$(CMAKE_BUILD) --target hearth_bundle
+	scripts/bundle.sh $(BUILD)
+
+install: configure
+	$(CMAKE_BUILD) --target hearth_programs
+	cmake --install $(BUILD) --prefix $(PREFIX) --component programs --strip
+
+clean:
+	rm -rf build

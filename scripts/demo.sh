@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Usage: scripts/demo.sh [FOLDER OF PROGRAMS]
+#
+# Simulates a million observations, and merges them twice through a daemon that starts out empty.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+PATH=$(realpath "${1:-build/release/bin}"):$PATH
+
+show() {
+  printf '\n== %s\n$ %s\n' "$1" "${*:2}"
+  "${@:2}"
+}
+
+mkdir -p build/demo
+# Not under build/, because the path of a Unix socket holds only 107 bytes.
+HEARTH_HOME=$(mktemp -d)
+export HEARTH_HOME
+unset HEARTH_SERVER
+trap 'hearth stop >/dev/null || true; rm -rf "$HEARTH_HOME"' EXIT
+
+merge=(hearth merge build/demo/sim.mtz --model per_frame -o build/demo/merged.mtz)
+show "Simulate" hearth-simulate -o build/demo/sim.mtz
+show "Cold: the daemon starts, and the file is uploaded and read" "${merge[@]}"
+show "Warm: the data are resident, and the answer is computed again" "${merge[@]}"

@@ -1,0 +1,82 @@
+#!/usr/bin/env bash
+# Usage: scripts/lint.sh [FILE...]
+#
+# Checks the named files, or every file that git does not ignore. It runs all the linters, and fails
+# if any of them does. `clang-format-22 -i FILE` mends the formatting.
+set -euo pipefail
+
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+build=build/release
+
+# Runs clang-tidy on one file, and prints only what is wrong with it.
+tidy() {
+  local file=$1 output nvcc toolkit
+  local -a arguments=(-p "$build" --extra-arg=-Wno-unknown-warning-option)
+  local -a flags=(-- -std=c++20 -I.)
+  nvcc=$(sed -n 's/^CMAKE_CUDA_COMPILER:[A-Z]*=//p' "$build/CMakeCache.txt")
+  case $file in
+    kernels/device/cuda/absent.cc) arguments=("${flags[@]}") ;;
+    kernels/device/cuda/*)
+      [[ -n $nvcc ]] || return 0
+      toolkit=$(dirname "$(dirname "$nvcc")")
+      if [[ $file == *.cu || $file == *.cuh ]]; then
+        arguments=("${flags[@]}" -x cuda --cuda-host-only --cuda-gpu-arch=sm_80
+          "--cuda-path=$toolkit" -isystem "$toolkit/include/cccl" -Wno-unknown-cuda-version)
+      fi
+      ;;
+    # As the strict device sees them, which needs no toolkit and takes half the time.
+    *.cu | *.cuh) arguments=("${flags[@]}" -x c++ -DHEARTH_STRICT) ;;
+  esac
+  output=$(clang-tidy-22 --quiet "$file" "${arguments[@]}" 2>&1) && return
+  echo "$output" >&2
+  return 1
+}
+
+# clang-tidy needs the compile commands and the generated headers, but nothing compiled.
+prepare_build() {
+  [[ -f $build/build.ninja ]] || cmake --preset release >/dev/null
+  ninja -C "$build" build.ninja >/dev/null
+  ninja -C "$build" -t targets all | grep -o '^generated/[^:]*\.pb\.h' |
+    xargs ninja -C "$build" >/dev/null
+}
+
+# Runs a command on the files whose names match a pattern, if there are any.
+check() {
+  local pattern=$1
+  shift
+  local -a chosen
+  mapfile -t chosen < <(printf '%s\n' "${files[@]}" | grep -E "$pattern")
+  ((${#chosen[@]} == 0)) || "$@" "${chosen[@]}" || failed=1
+}
+
+tidy_all() {
+  prepare_build || return
+  export -f tidy
+  export build
+  # shellcheck disable=SC2016  # The inner shell expands it.
+  printf '%s\n' "$@" | xargs -d '\n' -n 1 -P "$(nproc)" bash -c 'tidy "$1"' tidy
+}
+
+files=()
+if (($# > 0)); then
+  mapfile -t files < <(realpath --relative-to="$root" -- "$@")
+  tidied='\.(cc|cu|h|cuh)$'
+fi
+cd "$root"
+if (($# == 0)); then
+  listing=$(git ls-files --cached --others --exclude-standard)
+  while read -r file; do
+    [[ ! -f $file ]] || files+=("$file")
+  done <<<"$listing"
+  tidied='\.(cc|cu)$' # Headers are checked where they are included.
+fi
+PATH=$PATH:$root/build/lint-venv/bin
+
+failed=0
+check '\.(cc|cu|h|cuh|proto)$' clang-format-22 --dry-run --Werror
+check '\.sh$|^\.ci/run$' shellcheck
+check '\.py$' ruff check --quiet
+check '\.py$' ruff format --quiet --check
+check '\.py$' mypy --strict --cache-dir=build/mypy
+check "$tidied" tidy_all
+((failed == 0)) && echo "lint: ${#files[@]} files are clean"

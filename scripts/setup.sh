@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# Usage: scripts/setup.sh [build] [test] [lint] [bench]
+#
+# Installs the Debian 12 packages that are missing from the named groups, with sudo unless it is run
+# as root. The default is `build`. It never installs the CUDA toolkit or a driver.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+declare -A groups=(
+  [build]="g++ make cmake ninja-build pkg-config ccache mold
+    libabsl-dev libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc libssl-dev
+    libcli11-dev libspdlog-dev prometheus-cpp-dev zlib1g-dev
+    gemmi-dev libhwy-dev libisal-dev libfast-float-dev libgtest-dev libgmock-dev"
+  [test]="binutils"
+  [lint]="git clang-format-22 clang-tidy-22 shellcheck"
+  [bench]="gemmi"
+)
+
+(($# > 0)) || set -- build
+wanted=()
+for group in "$@"; do
+  if [[ ! -v groups[$group] ]]; then
+    echo "setup: there is no group '$group'; choose from build, test, lint and bench" >&2
+    exit 2
+  fi
+  # shellcheck disable=SC2206  # A group is a list of words.
+  wanted+=(${groups[$group]})
+done
+
+# ruff is not in Debian 12, so Python's linters go in a virtual environment.
+lint_python=false
+if [[ " $* " == *" lint "* && -n $(find . -path ./build -prune -o -name '*.py' -print -quit) ]]; then
+  lint_python=true
+  wanted+=(python3-venv)
+fi
+
+if ! grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then
+  echo "setup: this is not Debian 12, so nothing is installed. The equivalents of these are needed:"
+  echo "${wanted[*]}" | fold -s -w 100
+  exit 0
+fi
+
+missing=()
+for package in "${wanted[@]}"; do
+  status=$(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) || true
+  [[ $status == installed* ]] || missing+=("$package")
+done
+
+if ((${#missing[@]} > 0)); then
+  apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120
+    -o Acquire::Retries=3 -o Dpkg::Use-Pty=0)
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "setup: there is no sudo; as root, run: apt-get install ${missing[*]}" >&2
+      exit 1
+    fi
+    apt=(sudo "${apt[@]}")
+  fi
+  echo "setup: installing ${missing[*]}"
+  "${apt[@]}" update
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
+fi
+
+if $lint_python && [[ ! -x build/lint-venv/bin/mypy ]]; then
+  /usr/bin/python3 -m venv build/lint-venv
+  build/lint-venv/bin/pip install --quiet ruff==0.17.8 mypy==2.5.0
+fi
