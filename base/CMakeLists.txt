@@ -11,3 +11,13 @@ add_custom_target(hearth_write_version
   BYPRODUCTS ${version_source})
 add_library(hearth_version ${version_source})
 add_dependencies(hearth_version hearth_write_version)
+
+# Processes, sockets, locks and folders, for the daemon and its clients.
+add_library(hearth_system
+  byte_size.cc folder.cc hash_file.cc lock_file.cc process.cc unix_socket.cc)
+target_link_libraries(hearth_system PUBLIC hearth_base PRIVATE absl::cleanup)
+
+add_library(hearth_flags flags.cc)
+target_link_libraries(hearth_flags PUBLIC hearth_base PRIVATE CLI11::CLI11)
+# It runs once, and optimising CLI11 doubles the time to compile it.
+target_compile_options(hearth_flags PRIVATE -O0)

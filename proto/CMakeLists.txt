@@ -29,3 +29,11 @@ hearth_generate(messages
 add_library(hearth_proto ${messages} channel.cc)
 target_include_directories(hearth_proto SYSTEM PUBLIC ${generated})
 target_link_libraries(hearth_proto PUBLIC hearth_base protobuf::libprotobuf)
+
+add_library(hearth_probe probe.cc)
+target_link_libraries(hearth_probe PUBLIC hearth_proto PRIVATE hearth_system)
+
+# The services and their messages.
+hearth_generate(services GRPC hearth/v1/blobs hearth/v1/jobs hearth/v1/node)
+add_library(hearth_api ${services})
+target_link_libraries(hearth_api PUBLIC hearth_proto gRPC::grpc++)
