@@ -20,6 +20,11 @@ add_subdirectory(kernels/device)
 # The worker.
 
 # The daemon and its clients.
+add_subdirectory(server/store)
+add_subdirectory(server/scheduler)
+add_subdirectory(server/daemon)
+add_subdirectory(client/cpp)
+add_subdirectory(client/cli)
 
 if(HEARTH_TESTS)
   add_subdirectory(tests)

@@ -1,0 +1,3 @@
+add_library(hearth_client
+  client.cc connection.cc endpoint.cc input_files.cc output_file.cc private_daemon.cc)
+target_link_libraries(hearth_client PUBLIC hearth_api PRIVATE hearth_system hearth_version)

@@ -1,0 +1,117 @@
+#ifndef CLIENT_CPP_CLIENT_H_
+#define CLIENT_CPP_CLIENT_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "hearth/v1/job.pb.h"
+#include "hearth/v1/node.pb.h"
+
+namespace hearth {
+
+struct ConnectOptions {
+  // The first of these that is set says which daemon to use: `server`, `home`, $HEARTH_SERVER and
+  // $HEARTH_HOME. With none, it is the system daemon if its socket exists, and else the user's own.
+  //
+  // A socket's path, or HOST:PORT.
+  std::string server;
+  // The state folder of a private daemon.
+  std::string home;
+  // Whether a private daemon may be started, or replaced when it is of another build.
+  bool start_daemon = true;
+  // The hearthd to start. Default: the one beside this program, or else on $PATH.
+  std::string daemon_program;
+  // Hears what a user should know but that is no error, such as a wait for a daemon to stop.
+  std::function<void(const std::string&)> on_notice;
+};
+
+struct JobRequest {
+  // The workload and the device. Any `inputs` in it name blobs that the daemon has already.
+  v1::JobSpec spec;
+  // Paths of regular files, which become further inputs in this order.
+  std::vector<std::string> files;
+  // The path to save each wanted output at, by its name: {"merged.mtz", "out.mtz"}.
+  std::map<std::string, std::string> outputs;
+};
+
+// The handlers run on the calling thread.
+struct CallOptions {
+  // Ends the call with CANCELLED, and its job with it, from any thread.
+  std::stop_token stop;
+  // Hears of "hashing" and "uploading", and then of the job's own stages.
+  std::function<void(const v1::Progress&)> on_progress;
+  std::function<void(const std::string&)> on_warning;
+};
+
+struct RunResult {
+  v1::Job job;
+  int64_t uploaded_bytes = 0;
+};
+
+struct PlanResult {
+  v1::JobPlan plan;
+  int64_t uploaded_bytes = 0;
+};
+
+struct UploadResult {
+  std::vector<v1::NamedBlob> blobs;  // One for each file.
+  int64_t uploaded_bytes = 0;
+};
+
+// A connection to a hearthd. Safe to call from any thread. If the daemon has gone between calls,
+// the next one connects again.
+//
+// INVALID_ARGUMENT and FAILED_PRECONDITION blame the request or its files, UNAVAILABLE means that
+// there is no daemon to serve it, and any other error that the job failed.
+class Client {
+ public:
+  static absl::StatusOr<Client> Connect(const ConnectOptions& options = {});
+
+  Client(Client&&) noexcept;
+  Client& operator=(Client&&) noexcept;
+  ~Client();
+
+  // Hashes the files, uploads those that the daemon lacks, runs the job and saves its outputs. An
+  // output replaces its path in one step, after its digest has been checked.
+  absl::StatusOr<RunResult> Run(const JobRequest& request, const CallOptions& options = {});
+
+  // Checks and uploads as Run() does, and says what the job would do.
+  absl::StatusOr<PlanResult> Plan(const JobRequest& request, const CallOptions& options = {});
+
+  // Makes sure that the daemon has these files.
+  absl::StatusOr<UploadResult> Upload(const std::vector<std::string>& files,
+                                      const CallOptions& options = {});
+
+  // Saves a blob at `path`, as Run() saves an output.
+  absl::Status Download(const std::string& digest, const std::string& path,
+                        const CallOptions& options = {});
+
+  // These are described in node.proto.
+  absl::StatusOr<v1::NodeStatus> GetStatus();
+  absl::StatusOr<v1::ListResidentResponse> ListResident();
+  absl::StatusOr<v1::EvictResponse> Evict(const std::vector<std::string>& keys);
+  absl::StatusOr<v1::SelfTestResponse> SelfTest(const CallOptions& options = {});
+
+  // Drains the daemon, and waits until it has ended its jobs and stopped. Never starts one.
+  absl::StatusOr<v1::DrainResponse> Stop();
+
+  // The socket's path, or HOST:PORT.
+  const std::string& address() const;
+
+ private:
+  class Session;
+
+  explicit Client(std::unique_ptr<Session> session);
+
+  std::unique_ptr<Session> session_;
+};
+
+}  // namespace hearth
+
+#endif  // CLIENT_CPP_CLIENT_H_

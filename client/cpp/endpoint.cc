@@ -1,0 +1,54 @@
+#include "client/cpp/endpoint.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <filesystem>
+
+#include "base/file.h"
+#include "base/process.h"
+
+namespace hearth {
+namespace {
+
+Endpoint NamedServer(const std::string& server) {
+  if (server.starts_with("unix:")) return {.address = server.substr(5)};
+  const bool tcp = server.find(':') != std::string::npos && server.find('/') == std::string::npos;
+  return {.address = server, .tcp = tcp};
+}
+
+absl::StatusOr<Endpoint> PrivateDaemon(const std::string& folder) {
+  std::error_code error;
+  const std::string state = std::filesystem::absolute(folder, error);
+  if (error) return absl::InvalidArgumentError("cannot find " + folder + ": " + error.message());
+  return Endpoint{.address = DefaultSocketPath(state), .state = state};
+}
+
+}  // namespace
+
+absl::StatusOr<Endpoint> ChooseEndpoint(const ConnectOptions& options,
+                                        const std::string& system_socket) {
+  if (!options.server.empty()) return NamedServer(options.server);
+  if (!options.home.empty()) return PrivateDaemon(options.home);
+  if (const std::string server = Environment("HEARTH_SERVER"); !server.empty()) {
+    return NamedServer(server);
+  }
+  if (const std::string home = Environment("HEARTH_HOME"); !home.empty())
+    return PrivateDaemon(home);
+  if (::access(system_socket.c_str(), F_OK) == 0) return Endpoint{.address = system_socket};
+
+  // Not XDG_RUNTIME_DIR: it differs between a login, cron and a batch job, and goes at logout.
+  std::string base = Environment("XDG_STATE_HOME");
+  if (!base.starts_with('/')) base = Environment("HOME") + "/.local/state";
+  if (base == "/.local/state") {
+    return absl::InvalidArgumentError(
+        "HOME is not set; set HEARTH_HOME to a folder for the daemon");
+  }
+  // The nodes of a cluster share home folders.
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  if (::gethostname(host.data(), host.size()) != 0) return ErrnoStatus("cannot name this host");
+  return PrivateDaemon(base + "/hearth/" + host.data());
+}
+
+}  // namespace hearth

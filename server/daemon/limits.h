@@ -1,0 +1,19 @@
+#ifndef SERVER_DAEMON_LIMITS_H_
+#define SERVER_DAEMON_LIMITS_H_
+
+#include <cstdint>
+
+// What the daemon refuses. docs/daemon.md states the same figures.
+
+namespace hearth {
+
+inline constexpr int kMaxInputsPerJob = 10'000;
+inline constexpr int kMaxNameBytes = 1'024;
+inline constexpr int64_t kMaxBlobBytes = int64_t{1} << 40;
+// Planning, queued and running, on all devices together.
+inline constexpr int kMaxJobs = 1'000;
+inline constexpr int kMaxMessageBytes = 16 << 20;
+
+}  // namespace hearth
+
+#endif  // SERVER_DAEMON_LIMITS_H_
