@@ -10,3 +10,11 @@ target_link_libraries(hearth_device_test_support PUBLIC hearth_device_api hearth
 
 add_subdirectory(base)
 add_subdirectory(kernels/device)
+
+# For tests that start a daemon.
+add_library(hearth_test_daemon support/daemon.cc support/process.cc)
+target_compile_options(hearth_test_daemon PRIVATE -O0)
+target_link_libraries(hearth_test_daemon PUBLIC hearth_client hearth_system hearth_test_support)
+add_dependencies(hearth_test_daemon hearth hearthd)
+
+add_subdirectory(server/daemon)

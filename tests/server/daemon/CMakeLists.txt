@@ -1,0 +1,5 @@
+add_executable(hearth-worker-fake fake_worker.cc)
+target_link_libraries(hearth-worker-fake PRIVATE hearth_proto hearth_system hearth_version)
+
+add_executable(hearthd-other-build other_version.cc ${PROJECT_SOURCE_DIR}/server/daemon/main.cc)
+target_link_libraries(hearthd-other-build PRIVATE hearth_daemon)

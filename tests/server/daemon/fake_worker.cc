@@ -1,0 +1,250 @@
+// Speaks worker.proto and computes nothing. The first word of a job's first input says what to do,
+// and by default the output is the inputs joined together:
+//
+//   crash-plan               while planning: die
+//   gate-plan PATH           while planning: create PATH.reached, and wait until PATH exists
+//   crash, stuck             while running: die, or never answer
+//   gate PATH                while running: wait until PATH exists or the job is cancelled
+//   error CODE               fail with that absl::StatusCode
+//   delete-input             the first time, delete the input and fail for lack of it
+//   escape                   name an output outside the job's folder
+//   warn                     give warnings in every way, some more than once
+//
+// $FAKE_WORKER may be "gpu", "no-start" or "bad-self-test".
+
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <set>
+#include <sstream>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "base/version.h"
+#include "hearth/internal/worker.pb.h"
+#include "proto/channel.h"
+
+namespace hearth {
+namespace {
+
+using internal::Call;
+using internal::Reply;
+
+bool ModeIs(const char* mode) { return Environment("FAKE_WORKER") == mode; }
+
+void Pause() { std::this_thread::sleep_for(std::chrono::milliseconds(2)); }
+
+[[noreturn]] void NeverAnswer() {
+  while (true) ::pause();
+}
+
+void Crash() { ::kill(::getpid(), SIGKILL); }
+
+v1::Device MakeDevice(const std::string& id) {
+  v1::Device device;
+  device.set_id(id);
+  device.set_kind(id.substr(0, id.find(':')));
+  device.set_name("Fake " + id);
+  return device;
+}
+
+Reply Failure(absl::StatusCode code, const std::string& message) {
+  Reply reply;
+  reply.mutable_error()->set_code(static_cast<int>(code));
+  reply.mutable_error()->set_message(message);
+  return reply;
+}
+
+struct Script {
+  explicit Script(const internal::Task& task) {
+    for (const std::string& path : task.input_paths()) contents += ReadFile(path).value_or("");
+    std::istringstream(contents.substr(0, 1000)) >> verb >> argument;
+  }
+
+  std::string contents;
+  std::string verb;
+  std::string argument;
+};
+
+class FakeWorker {
+ public:
+  FakeWorker(v1::Device device, int socket)
+      : device_(std::move(device)), channel_(File(socket, "the daemon")) {}
+
+  [[noreturn]] void Serve() {
+    Reply hello;
+    *hello.mutable_ready() = device_;
+    if (ModeIs("no-start")) hello = Failure(absl::StatusCode::kInternal, "the device is on fire");
+    Send(0, hello);
+    Call call;
+    while (channel_.Receive(call).ok()) {
+      if (call.has_cancel()) {
+        const std::scoped_lock lock(mutex_);
+        cancelled_.insert(call.id());
+      } else {
+        std::thread([this, call] { Send(call.id(), Answer(call)); }).detach();
+      }
+    }
+    std::_Exit(0);
+  }
+
+ private:
+  void Send(uint64_t id, Reply reply) {
+    reply.set_call(id);
+    std::unique_lock lock(mutex_);
+    *reply.mutable_memory() = memory_;
+    lock.unlock();
+    channel_.Send(reply).IgnoreError();
+  }
+
+  bool Cancelled(uint64_t id) {
+    const std::scoped_lock lock(mutex_);
+    return cancelled_.contains(id);
+  }
+
+  Reply Answer(const Call& call) {
+    if (call.has_plan()) return Plan(call.plan());
+    if (call.has_run()) return Run(call);
+    if (!call.has_self_test()) return ListOrEvict(call);
+    Reply reply;
+    v1::SelfTestResult& result = *reply.mutable_self_test()->add_results();
+    result.set_workload("merge");
+    result.set_device(device_.id());
+    result.set_passed(!ModeIs("bad-self-test"));
+    return reply;
+  }
+
+  static Reply Plan(const internal::Task& task) {
+    const Script script(task);
+    if (script.verb == "crash-plan") Crash();
+    if (script.verb == "gate-plan") {
+      WriteFile(script.argument + ".reached", "").IgnoreError();
+      while (!std::filesystem::exists(script.argument)) Pause();
+    }
+    Reply reply;
+    *reply.mutable_plan()->mutable_spec() = task.spec();
+    v1::MergeRequest& merge = *reply.mutable_plan()->mutable_spec()->mutable_merge();
+    if (!merge.has_space_group()) merge.set_space_group("planned");
+    if (script.verb == "warn") reply.mutable_plan()->add_warnings("from the plan");
+    return reply;
+  }
+
+  Reply Run(const Call& call) {
+    const internal::Task& task = call.run();
+    const Script script(task);
+    std::filesystem::create_directory(task.folder());
+    if (script.verb == "crash") Crash();
+    if (script.verb == "error") {
+      return Failure(static_cast<absl::StatusCode>(std::stoi(script.argument)), "as scripted");
+    }
+    if (script.verb == "delete-input" && !deleted_input_.exchange(true)) {
+      std::filesystem::remove(task.input_paths(0));
+      return Failure(absl::StatusCode::kInvalidArgument, "cannot open the input");
+    }
+    Reply update;
+    if (script.verb == "gate" || script.verb == "stuck") {
+      update.mutable_progress()->set_stage("waiting");
+      update.mutable_progress()->set_fraction(0.5);
+      Send(call.id(), update);
+      if (script.verb == "stuck") NeverAnswer();
+      while (!std::filesystem::exists(script.argument)) {
+        if (Cancelled(call.id())) return Failure(absl::StatusCode::kCancelled, "cancelled");
+        Pause();
+      }
+    }
+    Reply reply = Finish(call, script);
+    if (script.verb == "warn") {
+      update.set_warning("while running");
+      Send(call.id(), update);
+      for (const char* warning : {"from the plan", "while running", "at the end"}) {
+        reply.mutable_job()->mutable_report()->add_warnings(warning);
+      }
+    }
+    return reply;
+  }
+
+  Reply Finish(const Call& call, const Script& script) {
+    const internal::Task& task = call.run();
+    Reply reply;
+    v1::Job& job = *reply.mutable_job();
+    job.add_outputs()->set_name(script.verb == "escape" ? "../../state.lock" : "merged.mtz");
+    WriteFile(task.folder() + "/merged.mtz", script.contents).IgnoreError();
+    v1::MergeResult& result = *job.mutable_merge();
+    result.set_space_group(task.spec().merge().space_group());
+    result.mutable_error_model()->set_a(1);
+    result.mutable_overall()->set_r_meas(0.0625);
+    result.add_shells()->set_n_obs(12345);
+    result.mutable_rows()->set_outlier(7);
+    *job.mutable_report()->mutable_device() = device_;
+    job.mutable_report()->add_stages()->set_name("echo");
+    job.mutable_report()->set_bytes_to_device(100);
+
+    const std::scoped_lock lock(mutex_);
+    for (const v1::NamedBlob& input : task.spec().inputs()) {
+      v1::ResidentUse& use = *job.mutable_report()->add_resident();
+      use.set_kind("rows");
+      use.set_hit(!resident_[call.principal()].insert(input.digest()).second);
+      memory_.set_hits(memory_.hits() + (use.hit() ? 1 : 0));
+      memory_.set_misses(memory_.misses() + (use.hit() ? 0 : 1));
+    }
+    return reply;
+  }
+
+  Reply ListOrEvict(const Call& call) {
+    Reply reply;
+    reply.mutable_resident();
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(resident_[call.principal()], [&](const std::string& key) {
+      if (!call.evict().keys().empty() && !key.starts_with(call.evict().keys(0))) return false;
+      reply.mutable_resident()->add_values()->set_key(key);
+      return call.has_evict();
+    });
+    return reply;
+  }
+
+  const v1::Device device_;
+  Channel channel_;
+  std::atomic<bool> deleted_input_ = false;
+
+  std::mutex mutex_;
+  std::set<uint64_t> cancelled_;
+  std::map<std::string, std::set<std::string>> resident_;
+  v1::MemoryUsage memory_;
+};
+
+int AnswerProbe() {
+  internal::Probe probe;
+  probe.set_version(Version());
+  *probe.add_devices() = MakeDevice("cpu");
+  if (ModeIs("gpu")) {
+    *probe.add_devices() = MakeDevice("cuda:0");
+  } else {
+    v1::Finding& finding = *probe.add_findings();
+    finding.set_subject("CUDA");
+    finding.set_detail("no driver is loaded");
+    finding.set_advice("install one");
+  }
+  return Channel(File(STDOUT_FILENO, "standard output")).Send(probe).ok() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace hearth
+
+int main(int argc, char** argv) {
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (arguments.size() < 4) return hearth::AnswerProbe();
+  if (std::signal(SIGPIPE, SIG_IGN) == SIG_ERR) return 1;
+  hearth::v1::Device device = hearth::MakeDevice(arguments[1]);
+  device.set_detail(absl::StrJoin(arguments.begin() + 4, arguments.end(), " "));
+  hearth::FakeWorker(device, std::stoi(arguments[3])).Serve();
+}

@@ -1,0 +1,3 @@
+#include "base/version.h"
+
+const char* hearth::Version() { return "0.0.0+another"; }
