@@ -24,11 +24,11 @@ inline constexpr int kLanes = 128;
 
 namespace internal {
 
-// Room for a T that runs no constructor, which __shared__ forbids and the CPU would pay for.
+// Room for a T that runs no constructor, so that a short sum pays only for the lanes that it uses.
 template <class T>
 union Slot {
   static_assert(sizeof(T) <= 256);
-  __host__ __device__ Slot() {}  // NOLINT(*-use-equals-default,*-member-init)
+  Slot() {}
   T value;
 };
 

@@ -15,17 +15,19 @@ namespace {
 constexpr int64_t kRangesPerThread = 16;
 
 // Launches come in bursts, and waking a thread takes tens of microseconds.
-constexpr std::chrono::microseconds kPollTime(100);
+constexpr std::chrono::microseconds kPollTime(50);
 
 int64_t DivideUp(int64_t a, int64_t b) { return (a - 1) / b + 1; }
 
-// Yields between looks, in case the thread that it waits for needs this core.
+// It never yields: on a busy machine that would cost a whole time slice.
 template <class Condition>
 bool Poll(const Condition& condition) {
   const auto deadline = std::chrono::steady_clock::now() + kPollTime;
   while (!condition()) {
     if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::yield();
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
   }
   return true;
 }

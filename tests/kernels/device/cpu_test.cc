@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <latch>
@@ -53,6 +55,28 @@ TEST(ParallelFor, OneGrainStaysOnTheCallerAndMoreUseEveryThread) {
   std::ranges::sort(ids);
   EXPECT_EQ(std::ranges::adjacent_find(ids), ids.end());
 }
+
+#ifndef __SANITIZE_ADDRESS__  // It has a heap of its own.
+TEST(CpuMemory, FreedPagesServeOtherSizesUntilTheyAreReleased) {
+  constexpr int64_t kMiB = 1 << 20;
+  ASSERT_OK_AND_ASSIGN(const auto device, Device::Open("cpu", {.threads = 1}));
+  const std::unique_ptr<Stream> stream = device->NewStream();
+  const auto faults_to_fill = [&stream](int64_t first_bytes, int64_t second_bytes) {
+    rusage before{};
+    rusage after{};
+    ::getrusage(RUSAGE_THREAD, &before);
+    const Buffer<char> first = stream->AllocateZeros<char>(first_bytes);
+    const Buffer<char> second = stream->AllocateZeros<char>(second_bytes);
+    ::getrusage(RUSAGE_THREAD, &after);
+    return after.ru_minflt - before.ru_minflt;
+  };
+  // Even in huge pages, 120 MiB that is new takes 60 faults.
+  faults_to_fill(64 * kMiB, 64 * kMiB);
+  EXPECT_LT(faults_to_fill(100 * kMiB, 20 * kMiB), 30);
+  device->ReleasePooledMemory();
+  EXPECT_GT(faults_to_fill(100 * kMiB, 20 * kMiB), 30);
+}
+#endif
 
 #ifdef __x86_64__
 TEST(Highway, BuildsAvx512Avx2AndOneFallback) {
