@@ -78,7 +78,8 @@ step "hearth doctor --self-test" "$tests_deadline" "$bin/hearth" doctor --self-t
 "$bin/hearth" stop &>/dev/null || true
 
 gpu_tests=()
-for test in "$bin"/*_test; do
+for test in "$bin"/*; do
+  [[ ${test##*/} != hearth* ]] || continue
   step "${test##*/}" "$tests_deadline" "$test" --gtest_color=no
   if grep -q '^\[ RUN      \].*/cuda0' output; then gpu_tests+=("$test"); fi
 done
