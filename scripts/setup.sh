@@ -57,7 +57,8 @@ if ((${#missing[@]} > 0)); then
     apt=(sudo "${apt[@]}")
   fi
   echo "setup: installing ${missing[*]}"
-  "${apt[@]}" update
+  # One broken third-party source fails the update, but need not stop the install.
+  "${apt[@]}" update || true
   "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
 fi
 
