@@ -17,4 +17,7 @@ target_compile_options(hearth_test_daemon PRIVATE -O0)
 target_link_libraries(hearth_test_daemon PUBLIC hearth_client hearth_system hearth_test_support)
 add_dependencies(hearth_test_daemon hearth hearthd)
 
+add_subdirectory(client)
 add_subdirectory(server/daemon)
+add_subdirectory(server/scheduler)
+add_subdirectory(server/store)

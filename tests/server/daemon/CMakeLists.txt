@@ -3,3 +3,6 @@ target_link_libraries(hearth-worker-fake PRIVATE hearth_proto hearth_system hear
 
 add_executable(hearthd-other-build other_version.cc ${PROJECT_SOURCE_DIR}/server/daemon/main.cc)
 target_link_libraries(hearthd-other-build PRIVATE hearth_daemon)
+
+hearth_test(daemon_test SOURCES api_test.cc jobs_test.cc LINK hearth_daemon hearth_test_daemon)
+add_dependencies(daemon_test hearth-worker-fake)

@@ -1,0 +1,3 @@
+hearth_test(client_test SOURCES cli_test.cc client_test.cc private_daemon_test.cc
+            LINK hearth_test_daemon hearth_version)
+add_dependencies(client_test hearth-worker-fake hearthd-other-build)

@@ -1,0 +1,1 @@
+hearth_test(scheduler_test SOURCES scheduler_test.cc LINK hearth_scheduler)
