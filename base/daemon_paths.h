@@ -3,11 +3,16 @@
 
 #include <string>
 
+#include "absl/status/statusor.h"
+
 // Where a daemon and its clients expect each other.
 
 namespace hearth {
 
 inline constexpr const char* kSystemSocket = "/run/hearth/hearth.sock";
+
+// The state folder of this user's daemon on this host, when nobody names one.
+absl::StatusOr<std::string> UserStateFolder();
 
 inline std::string DefaultSocketPath(const std::string& state) { return state + "/hearth.sock"; }
 

@@ -43,7 +43,7 @@ absl::StatusOr<File> Attach(const std::string& path, decltype(&::connect) attach
 
 absl::StatusOr<File> ListenOnUnixSocket(const std::string& path, mode_t mode) {
   const std::string failure = "cannot listen on " + path;
-  struct stat status {};
+  struct stat status{};
   if (::lstat(path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode)) ::unlink(path.c_str());
   HEARTH_ASSIGN_OR_RETURN(File socket, Attach(path, &::bind, failure));
   // Nobody can connect before listen(), so the mode is in force from the start.

@@ -3,6 +3,7 @@
 #include "client/cpp/connection.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -92,6 +93,8 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const Endpoint& endpo
                        "; set HEARTH_HOME to a folder of your own, or name it with --server"));
     }
   }
+  // With the default buffer, smaller than one chunk of an upload, the two ends take turns.
+  ::setsockopt(socket->descriptor(), SOL_SOCKET, SO_SNDBUF, &kWindowBytes, sizeof kWindowBytes);
   const int descriptor = ::fcntl(socket->descriptor(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   if (descriptor < 0) return ErrnoStatus("cannot connect to " + endpoint.address);
   return grpc::CreateCustomInsecureChannelFromFd("hearthd", descriptor, arguments);

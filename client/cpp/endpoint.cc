@@ -2,12 +2,10 @@
 
 #include <unistd.h>
 
-#include <array>
-#include <climits>
 #include <filesystem>
 
-#include "base/file.h"
 #include "base/process.h"
+#include "base/status_macros.h"
 
 namespace hearth {
 namespace {
@@ -37,18 +35,8 @@ absl::StatusOr<Endpoint> ChooseEndpoint(const ConnectOptions& options,
   if (const std::string home = Environment("HEARTH_HOME"); !home.empty())
     return PrivateDaemon(home);
   if (::access(system_socket.c_str(), F_OK) == 0) return Endpoint{.address = system_socket};
-
-  // Not XDG_RUNTIME_DIR: it differs between a login, cron and a batch job, and goes at logout.
-  std::string base = Environment("XDG_STATE_HOME");
-  if (!base.starts_with('/')) base = Environment("HOME") + "/.local/state";
-  if (base == "/.local/state") {
-    return absl::InvalidArgumentError(
-        "HOME is not set; set HEARTH_HOME to a folder for the daemon");
-  }
-  // The nodes of a cluster share home folders.
-  std::array<char, HOST_NAME_MAX + 1> host{};
-  if (::gethostname(host.data(), host.size()) != 0) return ErrnoStatus("cannot name this host");
-  return PrivateDaemon(base + "/hearth/" + host.data());
+  HEARTH_ASSIGN_OR_RETURN(const std::string state, UserStateFolder());
+  return PrivateDaemon(state);
 }
 
 }  // namespace hearth

@@ -32,7 +32,7 @@ absl::Status Changed(const std::string& path) {
 
 struct OpenInput {
   File file;
-  struct stat status {};
+  struct stat status{};
 };
 
 absl::StatusOr<OpenInput> Open(const std::string& path) {
@@ -58,7 +58,7 @@ absl::StatusOr<v1::NamedBlob> HashOne(const std::string& path, const std::stop_t
   Sha256 hash;
   const absl::StatusOr<int64_t> size = HashFile(input.file, hash, stop);
   if (!size.ok()) return BadInput(size.status());
-  struct stat after {};
+  struct stat after{};
   if (::fstat(input.file.descriptor(), &after) != 0 || *size != input.status.st_size ||
       after.st_mtim.tv_sec != input.status.st_mtim.tv_sec ||
       after.st_mtim.tv_nsec != input.status.st_mtim.tv_nsec) {

@@ -34,7 +34,7 @@ absl::Status CheckReplaceable(const std::string& path, const struct stat& output
   if (S_ISDIR(output.st_mode)) return Refuse(path, "it is a folder; name a file in it");
   if (!S_ISREG(output.st_mode)) return Refuse(path, "it is a pipe or a device; name a file");
   for (const std::string& name : inputs) {
-    struct stat input {};
+    struct stat input{};
     if (::stat(name.c_str(), &input) == 0 && input.st_dev == output.st_dev &&
         input.st_ino == output.st_ino) {
       return Refuse(path, "it is the input " + name + "; choose another name");
@@ -50,7 +50,7 @@ absl::StatusOr<OutputPath> OutputPath::Check(const std::string& path,
                                              const std::vector<std::string>& inputs) {
   if (path.empty()) return absl::InvalidArgumentError("the path of an output is empty");
   OutputPath output{.path = path};
-  struct stat status {};
+  struct stat status{};
   if (::stat(path.c_str(), &status) == 0) {
     if (absl::Status checked = CheckReplaceable(path, status, inputs); !checked.ok())
       return checked;
@@ -85,7 +85,7 @@ OutputFile::OutputFile(std::string target, File file)
     : target_(std::move(target)), file_(std::move(file)) {}
 
 OutputFile::~OutputFile() {
-  if (!published_) ::unlink(file_.name().c_str());
+  if (!renamed_) ::unlink(file_.name().c_str());
 }
 
 absl::Status OutputFile::Append(std::string_view bytes) {
@@ -101,8 +101,16 @@ absl::Status OutputFile::Finish(const std::string& digest) {
 }
 
 absl::Status OutputFile::Publish() {
-  published_ = ::rename(file_.name().c_str(), target_.c_str()) == 0;
-  return published_ ? absl::OkStatus() : WriteFailed(target_, ErrnoStatus("cannot rename"));
+  // Renaming over a file makes ext4 start writing to disk at once, which can take longer than a
+  // small job. After an exchange, the destructor removes the old file.
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(target_, ignored) &&
+      ::renameat2(AT_FDCWD, file_.name().c_str(), AT_FDCWD, target_.c_str(), RENAME_EXCHANGE) ==
+          0) {
+    return absl::OkStatus();
+  }
+  renamed_ = ::rename(file_.name().c_str(), target_.c_str()) == 0;
+  return renamed_ ? absl::OkStatus() : WriteFailed(target_, ErrnoStatus("cannot rename"));
 }
 
 }  // namespace hearth

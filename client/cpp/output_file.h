@@ -49,7 +49,7 @@ class OutputFile {
   const std::string target_;
   File file_;
   Sha256 hash_;
-  bool published_ = false;
+  bool renamed_ = false;
 };
 
 }  // namespace hearth

@@ -7,7 +7,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "base/folder.h"
 #include "base/status_macros.h"
 #include "server/daemon/log.h"
 #include "server/daemon/request_checks.h"
@@ -30,17 +29,17 @@ uint64_t RandomId() {
 
 // What a job holds while it lives.
 struct JobRunner::Work {
-  explicit Work(const Caller& caller) : caller(caller) {}
+  Work(const Caller& caller, JobFolders& folders) : caller(caller), folders(folders) {}
   Work(const Work&) = delete;
   Work& operator=(const Work&) = delete;
 
   ~Work() {
-    if (task.folder().empty()) return;
-    const absl::Status removed = RemoveFolder(task.folder());
-    if (!removed.ok()) LogWarning(std::string(removed.message()));
+    if (!task.folder().empty()) folders.Return(task.folder(), /*quiet=*/succeeded);
   }
 
   const Caller& caller;
+  JobFolders& folders;
+  bool succeeded = false;
   Admission::Ticket ticket;
   std::string id;
   DeviceSlot* device = nullptr;
@@ -50,22 +49,24 @@ struct JobRunner::Work {
 
 JobRunner::JobRunner(const Parts& parts, std::string folder, bool log_successes)
     : parts_(parts),
-      folder_(std::move(folder)),
+      folders_(std::move(folder)),
       log_successes_(log_successes),
       next_id_(RandomId()) {}
 
 absl::StatusOr<v1::JobPlan> JobRunner::Plan(const Caller& caller, const v1::JobSpec& spec) {
-  Work work(caller);
+  Work work(caller, folders_);
   HEARTH_RETURN_IF_ERROR(Accept(spec, work));
   absl::StatusOr<v1::JobPlan> plan = MakePlan(work);
   if (!plan.ok()) return Diagnose(work, plan.status());
+  work.succeeded = true;
   return plan;
 }
 
 absl::Status JobRunner::Run(const Caller& caller, const v1::JobSpec& spec, EventStream& events) {
-  Work work(caller);
+  Work work(caller, folders_);
   HEARTH_RETURN_IF_ERROR(Accept(spec, work));
   absl::StatusOr<v1::Job> job = Execute(work, events);
+  work.succeeded = job.ok();
   absl::Status outcome = job.ok() ? absl::OkStatus() : Diagnose(work, job.status());
 
   const std::string workload = WorkloadName(spec);
@@ -89,7 +90,7 @@ absl::Status JobRunner::Accept(const v1::JobSpec& spec, Work& work) {
   work.task.mutable_spec()->set_device(work.device->worker.device_id());
   HEARTH_RETURN_IF_ERROR(FindInputs(work));
   work.id = absl::StrFormat("%016x", next_id_++);
-  work.task.set_folder(absl::StrCat(folder_, "/", work.id));
+  work.task.set_folder(folders_.Take());
   return absl::OkStatus();
 }
 

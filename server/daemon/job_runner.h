@@ -9,6 +9,7 @@
 #include "hearth/v1/job.pb.h"
 #include "server/daemon/caller.h"
 #include "server/daemon/event_stream.h"
+#include "server/daemon/job_folders.h"
 #include "server/daemon/metrics.h"
 #include "server/daemon/node.h"
 #include "server/scheduler/admission.h"
@@ -46,7 +47,7 @@ class JobRunner {
   absl::Status Diagnose(Work& work, const absl::Status& failure) const;
 
   const Parts parts_;
-  const std::string folder_;
+  JobFolders folders_;
   const bool log_successes_;
   std::atomic<uint64_t> next_id_;
 };

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <filesystem>
+#include <iostream>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -93,9 +94,8 @@ std::optional<int> ParseDaemonOptions(int argc, const char* const* argv, DaemonO
   const CommandLine line("hearthd", "Serves hearth jobs on this machine's devices.", Version());
   const Flags flags = line.flags();
   flags
-      .Custom("--state", "FOLDER", "Where blobs and job folders are kept",
+      .Custom("--state", "FOLDER", "Where blobs and jobs are kept (default: where `hearth` looks)",
               Into(options.state, ParsePath))
-      .Required()
       .OrEnvironment("HEARTH_HOME");
   flags.Custom("--socket", "PATH", "The Unix socket (default: hearth.sock in the state folder)",
                Into(options.socket, ParsePath));
@@ -131,6 +131,14 @@ std::optional<int> ParseDaemonOptions(int argc, const char* const* argv, DaemonO
                options.background);
   if (const std::optional<int> exit_code = line.Parse(argc, argv)) return exit_code;
 
+  if (options.state.empty()) {
+    const absl::StatusOr<std::string> state = UserStateFolder();
+    if (!state.ok()) {
+      std::cerr << "hearthd: " << state.status().message() << '\n';
+      return 2;
+    }
+    options.state = *state;
+  }
   if (options.socket.empty()) options.socket = DefaultSocketPath(options.state);
   if (options.worker.empty()) options.worker = ParsePath(FindProgram("hearth-worker")).value_or("");
   return std::nullopt;

@@ -80,7 +80,9 @@ absl::Status Cancelled() { return absl::CancelledError("the call was cancelled")
 }  // namespace
 
 struct Worker::PendingCall {
-  bool uses_device = false;
+  explicit PendingCall(bool uses_device) : uses_device(uses_device) {}
+
+  const bool uses_device;
   std::condition_variable changed;
   std::deque<Reply> replies;
   bool answered = false;  // The last reply is in `replies`.
@@ -179,15 +181,16 @@ absl::Status Worker::Serve(const std::shared_ptr<Channel>& channel, int pid) {
 }
 
 void Worker::Deliver(Reply reply) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (reply.has_memory()) *status_.mutable_memory() = reply.memory();
   const auto found = pending_.find(reply.call());
   if (found == pending_.end()) return;
-  PendingCall& call = *found->second;
-  call.answered = IsLast(reply);
-  if (call.answered && !reply.has_error()) failures_ = 0;
-  call.replies.push_back(std::move(reply));
-  call.changed.notify_one();
+  const std::shared_ptr<PendingCall> call = found->second;
+  call->answered = IsLast(reply);
+  if (call->answered && !reply.has_error()) failures_ = 0;
+  call->replies.push_back(std::move(reply));
+  lock.unlock();  // Or the caller would wake only to wait for the lock.
+  call->changed.notify_one();
 }
 
 // Needs the lock. With a `reason`, the process is killed without time to exit by itself.
@@ -203,8 +206,7 @@ absl::StatusOr<Reply> Worker::Call(const Caller& caller, internal::Call call,
   std::unique_lock lock(mutex_);
   HEARTH_RETURN_IF_ERROR(AwaitReady(caller, lock));
   const uint64_t id = ++last_call_;
-  PendingCall pending{.uses_device = call.has_run() || call.has_self_test()};
-  pending_[id] = &pending;
+  pending_[id] = std::make_shared<PendingCall>(call.has_run() || call.has_self_test());
   const absl::Cleanup forget = [&] { pending_.erase(id); };
   call.set_id(id);
   call.set_principal(caller.principal);

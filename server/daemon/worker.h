@@ -68,7 +68,7 @@ class Worker {
   v1::DeviceStatus status_;           // Has a pid only while the process takes calls.
   std::shared_ptr<Channel> channel_;  // Null between processes.
   std::string disconnect_reason_;     // Why the daemon gave this process up, if it did.
-  std::map<uint64_t, PendingCall*> pending_;
+  std::map<uint64_t, std::shared_ptr<PendingCall>> pending_;
   uint64_t last_call_ = 0;
   int failures_ = 0;  // Processes that have ended since a call last succeeded.
   bool stopping_ = false;

@@ -35,7 +35,7 @@ absl::StatusOr<std::unique_ptr<BlobStore>> BlobStore::Open(const std::string& fo
   // The time is read back from a file, as the file system may round it.
   std::array<timespec, 2> now{};
   ::clock_gettime(CLOCK_REALTIME, &now[1]);
-  struct stat status {};
+  struct stat status{};
   if (::utimensat(AT_FDCWD, uploads.c_str(), now.data(), 0) != 0 ||
       ::stat(uploads.c_str(), &status) != 0) {
     return ErrnoStatus("cannot set the time of " + uploads);
@@ -71,7 +71,7 @@ absl::Status BlobStore::Install(File file, const BlobId& id) const {
 
 std::optional<BlobStore::Blob> BlobStore::Find(const BlobId& id) const {
   std::string path = BlobPath(id);
-  struct stat status {};
+  struct stat status{};
   if (::stat(path.c_str(), &status) != 0) return std::nullopt;
   if (status.st_mtim.tv_sec != stamp_.tv_sec || status.st_mtim.tv_nsec != stamp_.tv_nsec) {
     const absl::StatusOr<File> file = File::Open(path, O_RDONLY);
@@ -87,7 +87,7 @@ std::optional<BlobStore::Blob> BlobStore::Find(const BlobId& id) const {
 }
 
 int64_t BlobStore::ReceivedBytes(const BlobId& id) const {
-  struct stat status {};
+  struct stat status{};
   return ::stat(InterruptedPath(id).c_str(), &status) == 0 ? status.st_size : 0;
 }
 
@@ -115,7 +115,7 @@ absl::StatusOr<BlobStore::Adopted> BlobStore::Adopt(const std::string& owner,
                                                     const std::string& path,
                                                     int64_t contents_limit) {
   HEARTH_ASSIGN_OR_RETURN(File file, File::Open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
-  struct stat status {};
+  struct stat status{};
   if (::fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode)) {
     return absl::InternalError(path + " is not a regular file");
   }

@@ -33,6 +33,7 @@ using Messages = std::vector<std::string>;
 // Calls any method with serialised messages, and returns the replies.
 absl::StatusOr<Messages> CallRaw(const TestDaemon& daemon, const std::string& method,
                                  const Messages& requests) {
+  grpc_init();  // Never undone: shutting gRPC down with the last channel can take ten seconds.
   grpc::GenericStub stub(
       grpc::CreateChannel("unix:" + daemon.socket(), grpc::InsecureChannelCredentials()));
   grpc::ClientContext context;

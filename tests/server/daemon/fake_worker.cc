@@ -153,6 +153,7 @@ class FakeWorker {
     }
     Reply update;
     if (script.verb == "gate" || script.verb == "stuck") {
+      std::filesystem::create_directories(task.folder() + "/scratch/deep");
       update.mutable_progress()->set_stage("waiting");
       update.mutable_progress()->set_fraction(0.5);
       Send(call.id(), update);

@@ -34,9 +34,18 @@ class JobsTest : public ::testing::Test {
   bool HasJobs(int running, int queued) const {
     return EventuallyHasJobs(daemon_.Connect(), running, queued);
   }
-  // A job's folder shows that the worker has it.
-  bool WorkerHasJob() const {
-    return Eventually([&] { return !std::filesystem::is_empty(daemon_.state() + "/jobs"); });
+  // A job that waits leaves a file in its folder once the worker has it.
+  bool WorkerHasWaitingJob() const {
+    return Eventually([&] { return JobFiles() > 0; });
+  }
+  int JobFiles() const {
+    int count = 0;
+    std::error_code error;
+    for (std::filesystem::recursive_directory_iterator entry(daemon_.state() + "/jobs", error), end;
+         !error && entry != end; entry.increment(error)) {
+      count += entry.depth() > 0 ? 1 : 0;
+    }
+    return count;
   }
   v1::DeviceStatus Device() const { return daemon_.Status().devices(0); }
 
@@ -45,12 +54,15 @@ class JobsTest : public ::testing::Test {
   int scripts_ = 0;
 };
 
-TEST_F(JobsTest, RunsThePlansSpecAndRemovesTheFolder) {
+TEST_F(JobsTest, RunsThePlansSpecAndLeavesNoFiles) {
   ASSERT_OK_AND_ASSIGN(const RunResult result, Run("abc"));
   EXPECT_EQ(result.job.merge().space_group(), "planned");
   EXPECT_EQ(result.job.outputs(0).size(), 3);
   EXPECT_EQ(result.job.id().size(), 16);
-  EXPECT_TRUE(Eventually([&] { return std::filesystem::is_empty(daemon_.state() + "/jobs"); }));
+  OpenGate();
+  ASSERT_OK(Run("gate " + gate()));
+  ASSERT_OK(Run("abc"));
+  EXPECT_EQ(JobFiles(), 0);
 }
 
 TEST_F(JobsTest, EachWarningIsHeardOnceAndReportedOnce) {
@@ -78,7 +90,7 @@ TEST_F(JobsTest, AJobQueuesButAPlanDoesNot) {
 
 TEST_F(JobsTest, AKilledWorkerFailsItsJobButNotAQueuedJobOrAPlan) {
   BackgroundJob running = Begin("gate " + files_.Path("never"));
-  ASSERT_TRUE(WorkerHasJob());
+  ASSERT_TRUE(WorkerHasWaitingJob());
   BackgroundJob queued = Begin("abc");
   ASSERT_TRUE(HasJobs(1, 1));
   BackgroundJob planning = Begin("gate-plan " + gate());
@@ -104,7 +116,7 @@ TEST_F(JobsTest, AFileThatCrashesTheWorkerFailsOnlyItsOwnJob) {
 
 TEST_F(JobsTest, CancellingEndsQueuedAndRunningJobsAndKeepsTheWorker) {
   BackgroundJob running = Begin("gate " + gate());
-  ASSERT_TRUE(WorkerHasJob());
+  ASSERT_TRUE(WorkerHasWaitingJob());
   BackgroundJob queued = Begin("crash");
   ASSERT_TRUE(HasJobs(1, 1));
   queued.Cancel();
@@ -179,7 +191,7 @@ class ImpatientJobsTest : public JobsTest {
 
 TEST_F(ImpatientJobsTest, AWorkerThatIgnoresACancelIsReplaced) {
   BackgroundJob stuck = Begin("stuck");
-  ASSERT_TRUE(WorkerHasJob());
+  ASSERT_TRUE(WorkerHasWaitingJob());
   stuck.Cancel();
   EXPECT_OK(Run("abc"));
   EXPECT_EQ(Device().worker_restarts(), 1);
@@ -188,7 +200,7 @@ TEST_F(ImpatientJobsTest, AWorkerThatIgnoresACancelIsReplaced) {
 
 TEST_F(ImpatientJobsTest, AStuckPlanDoesNotCostARunningJobItsWorker) {
   BackgroundJob running = Begin("gate " + gate());
-  ASSERT_TRUE(WorkerHasJob());
+  ASSERT_TRUE(WorkerHasWaitingJob());
   BackgroundJob stuck = Begin("gate-plan " + gate());
   ASSERT_TRUE(PlanReachesGate());
   stuck.Cancel();
@@ -199,7 +211,7 @@ TEST_F(ImpatientJobsTest, AStuckPlanDoesNotCostARunningJobItsWorker) {
 
 TEST_F(ImpatientJobsTest, SigtermEndsTheDaemonDespiteAStuckJob) {
   BackgroundJob stuck = Begin("stuck");
-  ASSERT_TRUE(WorkerHasJob());
+  ASSERT_TRUE(WorkerHasWaitingJob());
   const int worker = Device().worker_pid();
   EXPECT_EQ(daemon_.Stop().code, 0);
   EXPECT_FALSE(stuck.Wait().ok());
