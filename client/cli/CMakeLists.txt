@@ -1,4 +1,7 @@
 add_executable(hearth
-  cache_command.cc doctor_command.cc interrupt.cc job_command.cc main.cc merge_command.cc
-  print.cc progress_bar.cc status_command.cc)
+  # One file for each workload.
+  merge_command.cc
+
+  status_command.cc cache_command.cc doctor_command.cc
+  interrupt.cc job_command.cc main.cc print.cc progress_bar.cc)
 target_link_libraries(hearth PRIVATE hearth_client hearth_flags hearth_probe hearth_version)

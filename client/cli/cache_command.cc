@@ -46,8 +46,6 @@ absl::Status Evict(const Settings& settings, std::vector<std::string> keys) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
 Command CacheCommand(Flags program) {
   const Flags flags = program.Command("cache", "List or evict your values on the devices");
   flags.Command("list", "List them (the default)");
@@ -59,4 +57,7 @@ Command CacheCommand(Flags program) {
           }};
 }
 
+const RegisterCommand kCache(CacheCommand);
+
+}  // namespace
 }  // namespace hearth::cli

@@ -2,6 +2,7 @@
 #define CLIENT_CLI_COMMAND_H_
 
 #include <functional>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "base/flags.h"
@@ -22,12 +23,19 @@ struct Command {
   std::function<absl::Status(const Settings&)> run;
 };
 
-// Each adds its command to `program`.
-Command MergeCommand(Flags program);
-Command StatusCommand(Flags program);
-Command CacheCommand(Flags program);
-Command DoctorCommand(Flags program);
-Command StopCommand(Flags program);
+// Adds a command to `program`.
+using CommandMaker = Command (*)(Flags program);
+
+// In the order of the files in CMakeLists.txt, which is the order of --help.
+inline std::vector<CommandMaker>& RegisteredCommands() {
+  static std::vector<CommandMaker> makers;
+  return makers;
+}
+
+// A command's file defines one of these at namespace scope, so no other source has to name it.
+struct RegisterCommand {
+  explicit RegisterCommand(CommandMaker make) { RegisteredCommands().push_back(make); }
+};
 
 }  // namespace hearth::cli
 

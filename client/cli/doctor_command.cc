@@ -77,6 +77,8 @@ absl::Status SelfTest(Client& client, bool json) {
 absl::Status Doctor(const Settings& settings, bool self_test) {
   if (!settings.json) PrintLine(absl::StrCat("hearth ", Version()));
   absl::StatusOr<Client> client = Client::Connect(settings.connect);
+  // This waits for workers that are starting, so that the status shows those that cannot.
+  if (client.ok()) client->ListResident().IgnoreError();
   const absl::StatusOr<v1::NodeStatus> status = client.ok() ? client->GetStatus() : client.status();
   if (!status.ok()) {
     if (!settings.json) ExamineLocally();
@@ -88,8 +90,6 @@ absl::Status Doctor(const Settings& settings, bool self_test) {
   return self_test ? SelfTest(*client, /*json=*/false) : absl::OkStatus();
 }
 
-}  // namespace
-
 Command DoctorCommand(Flags program) {
   const Flags flags =
       program.Command("doctor", "Show the devices and libraries found, and what is missing");
@@ -99,4 +99,7 @@ Command DoctorCommand(Flags program) {
   return {flags, [self_test](const Settings& settings) { return Doctor(settings, *self_test); }};
 }
 
+const RegisterCommand kDoctor(DoctorCommand);
+
+}  // namespace
 }  // namespace hearth::cli

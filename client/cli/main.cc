@@ -34,10 +34,8 @@ int Main(int argc, const char* const* argv) {
       "else one of your own)",
       settings.connect.server);
   program.Switch("--json", "Print the reply as JSON and nothing else", settings.json);
-  const std::vector<Command> commands = {
-      MergeCommand(program),  //
-      StatusCommand(program), CacheCommand(program), DoctorCommand(program), StopCommand(program),
-  };
+  std::vector<Command> commands;
+  for (const CommandMaker make : RegisteredCommands()) commands.push_back(make(program));
   if (const std::optional<int> exit_code = line.Parse(argc, argv)) return *exit_code;
 
   for (const Command& command : commands) {

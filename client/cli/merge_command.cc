@@ -177,8 +177,6 @@ struct MergeFlags {
   JobCommand job;
 };
 
-}  // namespace
-
 Command MergeCommand(Flags program) {
   const auto given = std::make_shared<MergeFlags>();
   const Flags flags = program.Command("merge", "Scale and merge rotation diffraction data");
@@ -206,4 +204,7 @@ Command MergeCommand(Flags program) {
           }};
 }
 
+const RegisterCommand kMerge(MergeCommand);
+
+}  // namespace
 }  // namespace hearth::cli

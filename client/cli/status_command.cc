@@ -73,8 +73,6 @@ absl::Status Stop(const Settings& settings) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
 Command StatusCommand(Flags program) {
   return {program.Command("status", "Show the daemon, its devices and their queues"), ShowStatus};
 }
@@ -83,4 +81,8 @@ Command StopCommand(Flags program) {
   return {program.Command("stop", "Stop the daemon once its jobs have ended"), Stop};
 }
 
+const RegisterCommand kStatus(StatusCommand);
+const RegisterCommand kStop(StopCommand);
+
+}  // namespace
 }  // namespace hearth::cli

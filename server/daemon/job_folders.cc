@@ -1,8 +1,11 @@
 #include "server/daemon/job_folders.h"
 
+#include <unistd.h>
+
 #include <filesystem>
 #include <system_error>
 
+#include "absl/strings/str_cat.h"
 #include "base/folder.h"
 #include "server/daemon/log.h"
 
@@ -25,7 +28,8 @@ bool Empty(const std::string& folder) {
 
 std::string JobFolders::Take() {
   const std::scoped_lock lock(mutex_);
-  if (spare_.empty()) return parent_ + "/" + std::to_string(++made_);
+  // The pid keeps a worker that has outlived an earlier daemon out of these folders.
+  if (spare_.empty()) return absl::StrCat(parent_, "/", ::getpid(), "-", ++made_);
   std::string path = std::move(spare_.back());
   spare_.pop_back();
   return path;

@@ -1,4 +1,9 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
 #include <csignal>
+#include <cstdlib>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -97,6 +102,23 @@ TEST_F(CliTest, CtrlCStopsTheJobAndLeavesNoOutput) {
   EXPECT_TRUE(EventuallyHasJobs(daemon_.Connect(), 0, 0));
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(files_.path()), {}), 1);
   EXPECT_EQ(daemon_.Status().devices(0).worker_restarts(), 0);
+}
+
+TEST_F(CliTest, ATerminalGetsAProgressBarThatIsErasedAtTheEnd) {
+  ASSERT_OK_AND_ASSIGN(const File screen, File::Open("/dev/ptmx", O_RDWR | O_NOCTTY));
+  ASSERT_EQ(::unlockpt(screen.descriptor()), 0);
+  ASSERT_OK_AND_ASSIGN(File terminal,
+                       File::Open(::ptsname(screen.descriptor()), O_RDWR | O_NOCTTY));
+  const std::string input = files_.Write("in", "gate " + files_.Write("open", ""));
+  const auto command =
+      CommandFor("hearth", {"merge", input, "--server", daemon_.socket()}, {"TERM=xterm"});
+  ASSERT_OK_AND_ASSIGN(Process hearth,
+                       Process::Start(command, {{STDERR_FILENO, terminal.descriptor()}}));
+  ASSERT_EQ(hearth.Wait(kPatience).code, 0);
+  ASSERT_OK(terminal.Write("$"));
+  std::string shown;
+  for (std::array<char, 1> next{}; next[0] != '$'; shown += next[0]) ASSERT_OK(screen.Read(next));
+  EXPECT_THAT(shown, ::testing::EndsWith("[###############               ]  50%\r\033[K$"));
 }
 
 TEST_F(CliTest, StatusAndCacheShowWhatIsResident) {

@@ -133,6 +133,17 @@ TEST_F(PrivateDaemonTest, ADaemonThatCannotStartSaysWhyAndDoctorStillHelps) {
   EXPECT_THAT(doctor.out, HasSubstr("no driver is loaded"));
 }
 
+TEST(Hearthd, ServesWhereHearthLooksByDefault) {
+  const TempFolder folder;
+  const ProcessResult started =
+      RunToEnd(CommandFor("hearthd", WithFakeWorker({"--background", "--idle-exit", "300"}),
+                          {"XDG_STATE_HOME=" + folder.path()}));
+  ASSERT_EQ(started.exit.code, 0) << started.err;
+  const std::string state = std::filesystem::directory_iterator(folder.Path("hearth"))->path();
+  EXPECT_EQ(std::filesystem::status(state).permissions(), std::filesystem::perms(0700));
+  EXPECT_OK(Client::Connect({.home = state, .start_daemon = false}).value().Stop());
+}
+
 // Sets a variable until the object goes. Empty counts as not set.
 class ScopedVariable {
  public:
