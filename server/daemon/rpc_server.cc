@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "grpc/grpc.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/health_check_service_interface.h"
 #include "grpcpp/security/server_credentials.h"
@@ -284,6 +285,8 @@ struct RpcServer::State {
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Parts parts,
                                                             const std::string& tcp_address) {
+  // Never undone: after a large download, shutting gRPC down waits ten seconds for a thread.
+  grpc_init();
   auto state = std::make_unique<State>(std::move(parts));
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
