@@ -3,7 +3,7 @@
 
 // Sums of a fixed shape, so that every device and thread count gives the same bits.
 //
-// T is trivially copyable and at most 256 bytes. T{} is the identity of its operator+=, which may
+// T is trivially copyable and at most 384 bytes. T{} is the identity of its operator+=, which may
 // also take minima or maxima.
 //
 // A run of elements is summed in kLanes lanes: lane j adds elements j, j + kLanes, ... in order.
@@ -27,7 +27,7 @@ namespace internal {
 // Room for a T that runs no constructor, so that a short sum pays only for the lanes that it uses.
 template <class T>
 union Slot {
-  static_assert(sizeof(T) <= 256);
+  static_assert(sizeof(T) <= 384, "the lanes of a block must fit 48 KiB of shared memory");
   Slot() {}
   T value;
 };

@@ -1,0 +1,56 @@
+#ifndef KERNELS_MERGE_ERROR_MODEL_H_
+#define KERNELS_MERGE_ERROR_MODEL_H_
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/merge/groups.h"
+
+namespace hearth::merge {
+
+// Corrects the sigmas of an integration program, which count photons and little else.
+struct ErrorModel {
+  static constexpr int kBins = 9;
+  static constexpr int kFewestObservations = 250;
+
+  // Observations of similar strength, from weak to strong.
+  struct Bin {
+    double count = 0;      // 0 if the bin was too small to use.
+    double log_ratio = 0;  // ln(median squared deviation / what the model expects).
+  };
+
+  double a = 1;
+  double b = 0;
+  int32_t observations = 0;  // Those with an equivalent of the same Friedel sign.
+  bool fitted = false;
+  std::array<Bin, kBins> bins = {};
+};
+
+// The variance of an observation whose expected intensity is `mean`. Taking the observed intensity
+// there would let a wrongly weak observation win the weighting.
+class Variance {
+ public:
+  __host__ __device__ Variance(double a, double b, double mean)
+      : factor_(a * a), floor_(mean > 0 ? (a * b * mean) * (a * b * mean) : 0) {}
+
+  __host__ __device__ double operator()(double sigma) const {
+    return factor_ * (sigma * sigma) + floor_;
+  }
+
+ private:
+  double factor_;
+  double floor_;
+};
+
+// Refits `model`, one element, to the observations with a positive sigma in `fulls`. `means` are
+// the expected intensities of `units`. With too few observations it becomes a = 1, b = 0.
+//
+// b is chosen in [0, 0.3] so that the median of the squared normalised deviations is as nearly the
+// same as it can be in each bin, and a then makes it that of a normal distribution.
+void FitErrorModel(Stream& stream, const Groups& groups, const Units& units,
+                   DeviceSpan<const Measurement> fulls, DeviceSpan<const double> means,
+                   DeviceSpan<ErrorModel> model);
+
+}  // namespace hearth::merge
+
+#endif  // KERNELS_MERGE_ERROR_MODEL_H_

@@ -1,0 +1,226 @@
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "base/status_macros.h"
+#include "kernels/device/math.h"
+#include "kernels/merge/groups.h"
+#include "kernels/merge/indexing.cuh"
+
+namespace hearth::merge {
+namespace {
+
+// Bounds the indices that `rotations` can make from those within `limit`.
+Miller RotatedLimit(Miller limit, const std::vector<Rotation>& rotations) {
+  Miller most = limit;
+  for (Rotation rotation : rotations) {
+    for (int8_t& element : rotation.m) element = static_cast<int8_t>(std::abs(element));
+    const Miller bound = rotation.Apply(limit);
+    most = {std::max(most.h, bound.h), std::max(most.k, bound.k), std::max(most.l, bound.l)};
+  }
+  return most;
+}
+
+// The index in the asymmetric unit, and below it one bit that is set for I(-).
+struct KeyByHalf {
+  DeviceSpan<const Miller> indices;
+  DeviceSpan<const Rotation> rotations;
+  AsymmetricUnit asu;
+  IndexPacker packer;
+  DeviceSpan<uint64_t> keys;
+
+  __host__ __device__ void operator()(int64_t i) const {
+    uint64_t key = 0;
+    for (int64_t r = 0; r < rotations.size(); ++r) {
+      const Miller rotated = rotations[r].Apply(indices[i]);
+      if (asu.Contains(rotated)) {
+        key = packer.Pack(rotated) << 1;
+        break;
+      }
+      if (asu.Contains(-rotated)) key = (packer.Pack(-rotated) << 1) | 1;
+    }
+    keys[i] = key;
+  }
+};
+
+// The distinct measured indices, sorted into groups.
+struct SortedIndices {
+  DeviceSpan<const uint64_t> keys;
+  DeviceSpan<const int32_t> order;
+  DeviceSpan<const int32_t> group_start;
+};
+
+struct DescribeGroup {
+  SortedIndices sorted;
+  IndexPacker packer;
+  ReciprocalMetric metric;
+  DeviceSpan<Miller> indices;
+  DeviceSpan<uint64_t> resolution_keys;
+
+  __host__ __device__ void operator()(int64_t group) const {
+    const Miller index = packer.Unpack(sorted.keys[sorted.group_start[group]] >> 1);
+    indices[group] = index;
+    // Positive doubles sort as their bits do.
+    resolution_keys[group] = BitCast<uint64_t>(metric.InverseD2(index));
+  }
+};
+
+struct CountMembers {
+  SortedIndices sorted;
+  DeviceSpan<const int32_t> index_start;
+  DeviceSpan<int32_t> half_size;
+
+  __host__ __device__ void operator()(int64_t group) const {
+    int32_t plus = 0;
+    int32_t minus = 0;
+    for (int32_t s = sorted.group_start[group]; s < sorted.group_start[group + 1]; ++s) {
+      const int32_t index = sorted.order[s];
+      ((sorted.keys[s] & 1) != 0 ? minus : plus) += index_start[index + 1] - index_start[index];
+    }
+    half_size[2 * group] = plus;
+    half_size[2 * group + 1] = minus;
+  }
+};
+
+struct ListMembers {
+  SortedIndices sorted;
+  DeviceSpan<const int32_t> index_start;
+  DeviceSpan<const int32_t> half_start;
+  DeviceSpan<int32_t> members;
+  DeviceSpan<int32_t> half_of_item;
+
+  __host__ __device__ void operator()(int64_t group) const {
+    int32_t next = half_start[2 * group];
+    for (int32_t s = sorted.group_start[group]; s < sorted.group_start[group + 1]; ++s) {
+      const int32_t index = sorted.order[s];
+      for (int32_t item = index_start[index]; item < index_start[index + 1]; ++item) {
+        members[next++] = item;
+        half_of_item[item] = static_cast<int32_t>(2 * group + (sorted.keys[s] & 1));
+      }
+    }
+  }
+};
+
+Membership BuildMembership(Stream& stream, const SortedIndices& sorted, const ItemIndex& items) {
+  const int64_t groups = sorted.group_start.size() - 1;
+  const int64_t cost = 1 + 4 * items.size() / std::max<int64_t>(groups, 1);
+  Membership membership{.members = stream.Allocate<int32_t>(items.size()),
+                        .half_start = stream.AllocateZeros<int32_t>(2 * groups + 1)};
+  ForEach(stream, groups, CountMembers{sorted, items.index_start, membership.half_start}, cost);
+  ExclusiveScan(stream, membership.half_start);
+  Buffer<int32_t> half_of_item = stream.Allocate<int32_t>(items.size());
+  ForEach(stream, groups,
+          ListMembers{sorted, items.index_start, membership.half_start, membership.members,
+                      half_of_item},
+          cost);
+  membership.half_by_frame = Gather(stream, half_of_item, items.by_frame);
+  return membership;
+}
+
+struct MarkSharedGroups {
+  Units groups;
+  DeviceSpan<const int32_t> members;
+  DeviceSpan<const int32_t> row_frame;
+  DeviceSpan<const Frame> frames;
+  DeviceSpan<bool> shared;
+
+  __host__ __device__ int32_t SweepAt(int32_t m) const {
+    return frames[row_frame[members[m]]].sweep;
+  }
+
+  __host__ __device__ void operator()(int64_t group) const {
+    int32_t m = groups.Begin(group);
+    const int32_t sweep = SweepAt(m);
+    while (m < groups.End(group) && SweepAt(m) == sweep) ++m;
+    shared[group] = m < groups.End(group);
+  }
+};
+
+enum class Overlap : uint8_t { kNoRows, kIsolated, kShared };
+
+struct FindOverlap {
+  DeviceSpan<const Frame> frames;
+  DeviceSpan<const int32_t> frame_start;
+  DeviceSpan<const int32_t> half_by_frame;
+  DeviceSpan<const bool> shared;
+  DeviceSpan<Overlap> overlap;
+
+  __host__ __device__ int32_t FirstRow(int64_t sweep) const {
+    return frame_start[PartitionPoint(frames.size(),
+                                      [&](int64_t f) { return frames[f].sweep < sweep; })];
+  }
+
+  __host__ __device__ void operator()(int64_t sweep) const {
+    const int32_t end = FirstRow(sweep + 1);
+    Overlap found = Overlap::kNoRows;
+    for (int32_t i = FirstRow(sweep); i < end && found != Overlap::kShared; ++i) {
+      found = shared[half_by_frame[i] / 2] ? Overlap::kShared : Overlap::kIsolated;
+    }
+    overlap[sweep] = found;
+  }
+};
+
+absl::StatusOr<std::vector<int32_t>> FindIsolatedSweeps(Stream& stream,
+                                                        const Observations& observations,
+                                                        const Groups& groups) {
+  std::vector<int32_t> isolated;
+  if (observations.sweep_count == 1) return isolated;
+  Buffer<bool> shared = stream.Allocate<bool>(groups.size());
+  ForEach(stream, groups.size(),
+          MarkSharedGroups{Units(groups.rows, /*anomalous=*/false), groups.rows.members,
+                           observations.rows.frame, observations.frames, shared});
+  Buffer<Overlap> overlap = stream.Allocate<Overlap>(observations.sweep_count);
+  ForEach(stream, overlap.size(),
+          FindOverlap{observations.frames, observations.rows.frame_start, groups.rows.half_by_frame,
+                      shared, overlap});
+  HEARTH_ASSIGN_OR_RETURN(const std::vector<Overlap> found, stream.ToHost(overlap));
+  if (std::ranges::count(found, Overlap::kNoRows) + 1 == observations.sweep_count) return isolated;
+  for (int32_t sweep = 0; sweep < observations.sweep_count; ++sweep) {
+    if (found[sweep] == Overlap::kIsolated) isolated.push_back(sweep);
+  }
+  return isolated;
+}
+
+}  // namespace
+
+int64_t Groups::bytes() const {
+  return rotations.bytes() + indices.bytes() + by_resolution.bytes() + rows.bytes() +
+         (summed ? summed->bytes() : 0);
+}
+
+absl::StatusOr<Groups> BuildGroups(Stream& stream, const Observations& observations,
+                                   const PointGroup& point_group, const ReciprocalMetric& metric) {
+  Groups groups{.rotations = stream.ToDevice(point_group.rotations),
+                .asu = point_group.asu,
+                .metric = metric};
+
+  // Only the distinct indices are rotated and sorted. Their rows follow them.
+  const int64_t distinct = observations.indices.size();
+  const IndexPacker packer(RotatedLimit(observations.index_limit, point_group.rotations));
+  Buffer<uint64_t> keys = stream.Allocate<uint64_t>(distinct);
+  ForEach(stream, distinct,
+          KeyByHalf{observations.indices, groups.rotations, groups.asu, packer, keys},
+          /*cost=*/4 * groups.rotations.size());
+  Buffer<int32_t> order = Iota(stream, distinct);
+  SortPairs(stream, keys, order, packer.bits() + 1);
+  const Buffer<int32_t> group_start = PositionsWhere(stream, distinct, KeyChanges{keys, 1});
+  HEARTH_RETURN_IF_ERROR(stream.status());
+  const SortedIndices sorted{keys, order, group_start};
+
+  const int64_t count = group_start.size() - 1;
+  groups.indices = stream.Allocate<Miller>(count);
+  {
+    Buffer<uint64_t> resolution = stream.Allocate<uint64_t>(count);
+    ForEach(stream, count, DescribeGroup{sorted, packer, metric, groups.indices, resolution});
+    groups.by_resolution = Iota(stream, count);
+    SortPairs(stream, resolution, groups.by_resolution, 63);
+  }
+
+  groups.rows = BuildMembership(stream, sorted, observations.rows);
+  if (observations.partials) groups.summed = BuildMembership(stream, sorted, observations.fulls());
+  HEARTH_ASSIGN_OR_RETURN(groups.isolated_sweeps, FindIsolatedSweeps(stream, observations, groups));
+  HEARTH_RETURN_IF_ERROR(stream.Synchronize());
+  return groups;
+}
+
+}  // namespace hearth::merge

@@ -1,0 +1,77 @@
+#ifndef KERNELS_MERGE_OBSERVATIONS_H_
+#define KERNELS_MERGE_OBSERVATIONS_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "kernels/device/stream.h"
+#include "kernels/merge/rows.h"
+
+namespace hearth::merge {
+
+struct Measurement {
+  float intensity = 0;
+  float sigma = 0;  // 0 marks a measurement that is void.
+};
+
+// Finds items, which are rows or fulls, by index and by frame. Items are sorted by index.
+struct ItemIndex {
+  Buffer<int32_t> frame;        // Of each item.
+  Buffer<int32_t> index_start;  // The first item of each of Observations::indices, then the end.
+  Buffer<int32_t> by_frame;     // The items in order of frame.
+  Buffer<int32_t> frame_start;  // Where each frame starts in `by_frame`, then the end.
+
+  int64_t size() const { return frame.size(); }
+  int64_t bytes() const {
+    return frame.bytes() + index_start.bytes() + by_frame.bytes() + frame_start.bytes();
+  }
+};
+
+// The consecutive rows that sum to one full.
+struct RowRange {
+  int32_t first = 0;
+  int32_t count = 0;
+};
+
+// All rows of a data set, sorted by index and frame, with the passages that are complete enough to
+// sum. Nothing here depends on symmetry, or on the order of the rows in their files.
+struct Observations {
+  // What only data with partials need.
+  struct Partials {
+    Buffer<float> fraction;  // Of each row. 0 if it is flagged.
+    Buffer<RowRange> parts;  // Of each full.
+    ItemIndex fulls;         // A full lies on the frame nearest its centroid.
+    int64_t flagged_rows = 0;
+    int64_t incomplete_rows = 0;
+  };
+
+  Buffer<Frame> frames;
+  int32_t sweep_count = 0;
+  int32_t frames_with_rows = 0;
+  Miller index_limit;
+  Buffer<Miller> indices;  // The distinct ones.
+  Buffer<Measurement> measurements;
+  ItemIndex rows;
+  std::optional<Partials> partials;
+
+  const ItemIndex& fulls() const { return partials ? partials->fulls : rows; }
+  // These two are empty when each row is a full.
+  DeviceSpan<const float> fraction() const {
+    return partials ? partials->fraction.span() : DeviceSpan<const float>();
+  }
+  DeviceSpan<const RowRange> parts() const {
+    return partials ? partials->parts.span() : DeviceSpan<const RowRange>();
+  }
+
+  int64_t bytes() const;
+};
+
+// Frames and sweeps are numbered through `files` in order. Together they must hold at least one
+// row, and stay within kMaxRows and kMaxFrames.
+absl::StatusOr<Observations> BuildObservations(Stream& stream, std::span<const Rows* const> files);
+
+}  // namespace hearth::merge
+
+#endif  // KERNELS_MERGE_OBSERVATIONS_H_

@@ -1,0 +1,34 @@
+#ifndef KERNELS_MERGE_SCALING_H_
+#define KERNELS_MERGE_SCALING_H_
+
+#include "absl/functional/function_ref.h"
+#include "kernels/merge/groups.h"
+
+namespace hearth::merge {
+
+// Called between launches with the fraction of a step that is done. It may fail the stream.
+using Progress = absl::FunctionRef<void(double)>;
+
+struct ScalingOptions {
+  bool anomalous = false;
+  double smoothing = 0;  // The Gaussian's standard deviation, in degrees. 0 is off.
+};
+
+struct Scaled {
+  // Divided by their scales, in the order of Groups::fulls().members. A full that touches a frame
+  // of scale 0 is void.
+  Buffer<Measurement> fulls;
+  Buffer<double> frame_scale;
+};
+
+// Fits one scale to each frame from the rows, sums the partials, and fits again from the fulls.
+// Each fit alternates group means with Cauchy-weighted frame scales, as Jungfraujoch does.
+Scaled ScalePerFrame(Stream& stream, const Observations& observations, const Groups& groups,
+                     const ScalingOptions& options, Progress progress);
+
+// Only sums the partials. `frame_scale` is empty.
+Scaled SumUnscaled(Stream& stream, const Observations& observations, const Groups& groups);
+
+}  // namespace hearth::merge
+
+#endif  // KERNELS_MERGE_SCALING_H_
