@@ -1,0 +1,19 @@
+#ifndef SERVER_RUNTIME_GZIP_H_
+#define SERVER_RUNTIME_GZIP_H_
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "base/file.h"
+
+namespace hearth {
+
+// By its first bytes, not its name.
+bool IsGzip(const File& file);
+
+// Expands every member of `from` into `to`, checking their CRCs, and calls `checkpoint` for each
+// megabyte. Refuses a file that grows past both 1 GiB and 100 times its size.
+absl::Status Gunzip(const File& from, const File& to, absl::FunctionRef<absl::Status()> checkpoint);
+
+}  // namespace hearth
+
+#endif  // SERVER_RUNTIME_GZIP_H_

@@ -1,0 +1,161 @@
+#ifndef SERVER_RUNTIME_JOB_CONTEXT_H_
+#define SERVER_RUNTIME_JOB_CONTEXT_H_
+
+// What a workload sees. Each context belongs to one thread.
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/status_macros.h"
+#include "kernels/device/stream.h"
+#include "server/runtime/job_files.h"
+#include "server/runtime/resident_cache.h"
+#include "server/runtime/stage_timer.h"
+
+namespace hearth {
+
+// The one who waits for a job. These calls come from the job's thread.
+class JobObserver {
+ public:
+  virtual ~JobObserver() = default;
+  virtual bool Cancelled() { return false; }
+  virtual void OnProgress(const std::string& /*stage*/, std::optional<double> /*fraction*/) {}
+  virtual void OnWarning(const std::string& /*text*/) {}
+};
+
+// What the plan and the run of a job have in common.
+struct JobEnvironment {
+  std::string principal;
+  const JobFiles& files;
+  ResidentCache& cache;
+  JobObserver& observer;
+};
+
+struct ResidentUse {
+  ResidentKey key;
+  bool hit = false;
+  int64_t bytes = 0;
+};
+
+// Keeps a resident value on the device. It must not outlive the context that made it.
+template <class T>
+using Lease = std::shared_ptr<const T>;
+
+// Planning reads headers and never touches the device.
+class PlanContext {
+ public:
+  explicit PlanContext(JobEnvironment environment) : environment_(std::move(environment)) {}
+
+  // See JobFiles::Open.
+  absl::StatusOr<File> OpenInput(const std::string& digest) const;
+
+  // Notes that the job stands on this value, and returns whether it is resident now.
+  template <ResidentSpec Spec>
+  bool Expect(const Spec& spec) {
+    ResidentKey key = KeyOf(environment_.principal, spec);
+    const std::optional<int64_t> bytes = environment_.cache.Peek(key);
+    expected_.push_back({std::move(key), bytes.has_value(), bytes.value_or(0)});
+    return bytes.has_value();
+  }
+
+  const std::vector<ResidentUse>& expected() const { return expected_; }
+
+ private:
+  JobEnvironment environment_;
+  std::vector<ResidentUse> expected_;
+};
+
+// All that the builder of a resident value may use. It cannot warn: a warning would be lost on the
+// next job, which finds the value built. Put such notes in the value.
+class BuildContext {
+ public:
+  BuildContext(const BuildContext&) = delete;
+  BuildContext& operator=(const BuildContext&) = delete;
+
+  Stream& stream() { return *stream_; }
+
+  // See JobFiles::Open.
+  absl::StatusOr<File> OpenInput(const std::string& digest);
+
+  // Returns the value that `spec` describes, building it if it is absent. Fails with
+  // RESOURCE_EXHAUSTED when what is leased leaves too little room.
+  template <ResidentSpec Spec>
+  absl::StatusOr<Lease<typename Spec::Value>> Acquire(const Spec& spec) {
+    using Value = typename Spec::Value;
+    const auto build = [&]() -> absl::StatusOr<ResidentCache::Built> {
+      HEARTH_ASSIGN_OR_RETURN(Value value, spec.Build(*this));
+      const int64_t bytes = value.bytes();
+      return ResidentCache::Built{std::make_shared<const Value>(std::move(value)), bytes};
+    };
+    HEARTH_ASSIGN_OR_RETURN(const Lease<void> lease,
+                            AcquireErased(KeyOf(environment_.principal, spec), build));
+    return std::static_pointer_cast<const Value>(lease);
+  }
+
+  // Ends the current stage and starts another. It is also a checkpoint. `name` becomes the label of
+  // a metric, so it must be a constant.
+  absl::Status BeginStage(const char* name);
+
+  // Call it about every 100 ms of work, with the fraction of the stage that is done. It reports
+  // progress, and fails once the job is cancelled or its stream has failed. Cancelling fails the
+  // stream too, so code that only launches kernels may ignore the result.
+  absl::Status Checkpoint(std::optional<double> fraction = std::nullopt);
+
+ protected:
+  BuildContext(JobEnvironment environment, Device& device);
+  ~BuildContext() = default;
+
+  const JobEnvironment& environment() const { return environment_; }
+  StageTimer& timer() { return timer_; }
+  const std::vector<ResidentUse>& used() const { return used_; }
+
+ private:
+  absl::StatusOr<Lease<void>> AcquireErased(
+      ResidentKey key, absl::FunctionRef<absl::StatusOr<ResidentCache::Built>()> build);
+
+  const JobEnvironment environment_;
+  const std::unique_ptr<Stream> stream_;
+  StageTimer timer_;
+  std::vector<ResidentUse> used_;
+  std::map<std::string, std::weak_ptr<const void>> held_;  // By digest.
+  std::chrono::steady_clock::time_point next_progress_;
+};
+
+// What a job did, for its report.
+struct JobRecord {
+  std::vector<StageTime> stages;
+  std::vector<ResidentUse> resident;
+  StreamCounters traffic;
+  int64_t peak_device_bytes = 0;
+  std::vector<std::string> outputs;
+  std::vector<std::string> warnings;
+};
+
+// A running job, with a stream of its own.
+class JobContext final : public BuildContext {
+ public:
+  JobContext(JobEnvironment environment, Device& device)
+      : BuildContext(std::move(environment), device) {}
+
+  // Tells the user what was skipped or assumed.
+  void Warn(const std::string& text);
+
+  // Declares an output, and returns the path to write it to.
+  absl::StatusOr<std::string> NewOutput(const std::string& name);
+
+  // Waits for the stream. Call it once, last.
+  absl::StatusOr<JobRecord> Finish();
+
+ private:
+  JobRecord record_;
+};
+
+}  // namespace hearth
+
+#endif  // SERVER_RUNTIME_JOB_CONTEXT_H_

@@ -1,0 +1,41 @@
+#ifndef SERVER_RUNTIME_JOB_FILES_H_
+#define SERVER_RUNTIME_JOB_FILES_H_
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "base/file.h"
+
+namespace hearth {
+
+struct Input {
+  std::string name;  // For messages only.
+  std::string digest;
+  std::string path;
+};
+
+// The inputs of a job, and its folder for scratch and outputs.
+class JobFiles {
+ public:
+  JobFiles(std::vector<Input> inputs, std::string folder)
+      : inputs_(std::move(inputs)), folder_(std::move(folder)) {}
+
+  // Opens the plain contents of an input, under the input's name. A gzipped one is expanded into
+  // the folder, once for the job's plan and run; `checkpoint` is called as that goes on.
+  absl::StatusOr<File> Open(const std::string& digest,
+                            absl::FunctionRef<absl::Status()> checkpoint) const;
+
+  // Where to write the file `name`. Creates the folder.
+  absl::StatusOr<std::string> PathInFolder(const std::string& name) const;
+
+ private:
+  std::vector<Input> inputs_;
+  std::string folder_;
+};
+
+}  // namespace hearth
+
+#endif  // SERVER_RUNTIME_JOB_FILES_H_
