@@ -16,8 +16,13 @@ add_subdirectory(base)
 add_subdirectory(proto)
 # Devices and kernels.
 add_subdirectory(kernels/device)
+add_subdirectory(kernels/merge)
 
 # The worker.
+add_subdirectory(server/runtime)
+add_subdirectory(server/workloads/merge)
+add_subdirectory(server/worker)
+add_subdirectory(tools)
 
 # The daemon and its clients.
 add_subdirectory(server/store)

@@ -1,0 +1,19 @@
+# A new workload adds its libraries to these two lists, and a row to workloads.h.
+set(workloads hearth_merge)
+set(HEARTH_WORKLOAD_KERNELS hearth_merge_kernels)
+set(HEARTH_WORKLOAD_KERNELS ${HEARTH_WORKLOAD_KERNELS} PARENT_SCOPE)
+
+add_library(hearth_worker executor.cc self_test.cc worker.cc)
+target_link_libraries(hearth_worker PUBLIC ${workloads} hearth_version)
+
+add_library(hearth_worker_main OBJECT main.cc)
+target_link_libraries(hearth_worker_main PUBLIC hearth_worker)
+
+add_executable(hearth-worker)
+target_link_libraries(hearth-worker PRIVATE hearth_worker_main ${HEARTH_WORKLOAD_KERNELS})
+
+if(HEARTH_TESTS)
+  list(TRANSFORM HEARTH_WORKLOAD_KERNELS APPEND _strict OUTPUT_VARIABLE strict_kernels)
+  add_executable(hearth-worker-strict)
+  target_link_libraries(hearth-worker-strict PRIVATE hearth_worker_main ${strict_kernels})
+endif()

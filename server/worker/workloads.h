@@ -1,0 +1,17 @@
+#ifndef SERVER_WORKER_WORKLOADS_H_
+#define SERVER_WORKER_WORKLOADS_H_
+
+#include <array>
+
+#include "server/workloads/merge/workload.h"
+#include "server/workloads/workload.h"
+
+namespace hearth {
+
+inline constexpr std::array kWorkloads = {
+    Workload{"merge", v1::JobSpec::kMerge, merge::Plan, merge::Run, merge::SelfTest},
+};
+
+}  // namespace hearth
+
+#endif  // SERVER_WORKER_WORKLOADS_H_

@@ -1,0 +1,116 @@
+#include "server/workloads/merge/diagnosis.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "server/workloads/merge/inputs.h"
+
+namespace hearth::merge {
+namespace {
+
+constexpr size_t kMostSweepsNamed = 10;
+constexpr double kStrongAnomalousSignal = 0.5;
+
+// `sweep` counts through all the files.
+std::string DescribeSweep(const v1::JobSpec& spec, const std::vector<FileSummary>& files,
+                          int32_t sweep) {
+  for (const FileSummary& file : files) {
+    const int32_t count = file.frames.empty() ? 0 : file.frames.back().sweep + 1;
+    if (sweep < count) {
+      const auto frames = std::ranges::equal_range(file.frames, sweep, {}, &FrameLabel::sweep);
+      return absl::StrCat("sweep ", sweep + 1, " of ", NameOf(spec, PositionOf(spec, file)),
+                          " (frames ", frames.front().number, " to ", frames.back().number, ")");
+    }
+    sweep -= count;
+  }
+  return "a sweep";
+}
+
+void DiagnoseScaling(const v1::JobSpec& spec, const ObservationsSpec::Value& data,
+                     const Groups& groups, const Merged& merged, std::vector<std::string>& out) {
+  const AgreementSums& sums = merged.overall.sums.pooled;
+  const auto with_equivalents =
+      sums.observations - (sums.unique - static_cast<int64_t>(sums.sigma_tau.n));
+  if (data.observations.frames_with_rows == 1) {
+    out.emplace_back("all rows are on one frame, so there is nothing to scale");
+  } else if (with_equivalents * 20 < sums.observations) {
+    out.push_back(absl::StrCat("only ", WithCommas(with_equivalents), " of ",
+                               WithCommas(sums.observations),
+                               " observations have an equivalent, so the scales stay near 1"));
+  }
+  if (!merged.error_model.fitted) {
+    out.push_back(absl::StrCat("the error model needs ", ErrorModel::kFewestObservations,
+                               " observations that scatter about equivalents on other frames; "
+                               "without it a = 1 and b = 0, and the sigmas are uncorrected"));
+  }
+  const std::vector<int32_t>& isolated = groups.isolated_sweeps;
+  for (size_t i = 0; i < std::min(isolated.size(), kMostSweepsNamed); ++i) {
+    out.push_back(DescribeSweep(spec, data.files, isolated[i]) +
+                  " shares no reflection with the others, so it is scaled alone");
+  }
+  if (isolated.size() > kMostSweepsNamed) {
+    out.push_back(
+        absl::StrCat(isolated.size() - kMostSweepsNamed, " more sweeps are scaled alone"));
+  }
+  const SigmaTauSums& anomalous = merged.overall.sums.anomalous.sigma_tau;
+  const double cc_anom = anomalous.Correlation().value_or(0);
+  if (!spec.merge().anomalous() && cc_anom > kStrongAnomalousSignal && anomalous.n >= 100) {
+    out.push_back(absl::StrFormat(
+        "the anomalous signal is strong (CCanom %.2f); without --anomalous its largest differences "
+        "can be rejected as outliers",
+        cc_anom));
+  }
+  if (merged.rows.zero_scale > 0) {
+    out.push_back(absl::StrCat(WithCommas(merged.rows.zero_scale),
+                               " rows are dropped because a frame that they touch has no signal"));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> Diagnose(const v1::JobSpec& spec, const ObservationsSpec::Value& data,
+                                  const Groups& groups, const Merged& merged) {
+  std::vector<std::string> warnings;
+  for (const FileSummary& file : data.files) {
+    if (file.kept_rows > 0) continue;
+    warnings.push_back(NameOf(spec, PositionOf(spec, file)) + " has no usable row");
+  }
+  if (spec.merge().model() != v1::MergeRequest::NO_SCALE) {
+    DiagnoseScaling(spec, data, groups, merged, warnings);
+  }
+
+  // A few true absences do reach 3 sigma, through multiple scattering or a zinger.
+  if (merged.strong_absent_fulls >= 5 && merged.strong_absent_fulls * 3LL > merged.absent_fulls) {
+    warnings.push_back(
+        absl::StrCat(WithCommas(merged.strong_absent_fulls), " of the ",
+                     WithCommas(merged.absent_fulls), " observations dropped as absent in ",
+                     spec.merge().space_group(), " are above 3 sigma; check the space group"));
+  }
+  if (merged.overall.possible.centric + merged.overall.possible.acentric == 0) {
+    warnings.push_back(absl::StrFormat(
+        "completeness is not counted: %.3g angstroms is out of all proportion to so few rows; "
+        "look for a stray index, or set --d-min",
+        merged.overall.d_min));
+  }
+  return warnings;
+}
+
+absl::Status ExplainEmptyMerge(const v1::RowCounts& rows) {
+  std::string text = absl::StrCat("no reflection is left of ", WithCommas(rows.read()), " rows");
+  const char* separator = ": ";
+  for (const auto& [count, fate] : {std::pair(rows.invalid() + rows.misfit(), "are unusable"),
+                                    std::pair(rows.flagged(), "are flagged"),
+                                    std::pair(rows.incomplete(), "are parts that make no whole"),
+                                    std::pair(rows.zero_scale(), "touch a frame with no signal"),
+                                    std::pair(rows.beyond_d_min(), "lie beyond d_min"),
+                                    std::pair(rows.systematic_absence(), "are absences"),
+                                    std::pair(rows.outlier(), "are outliers")}) {
+    if (count == 0) continue;
+    absl::StrAppend(&text, std::exchange(separator, ", "), WithCommas(count), " ", fate);
+  }
+  return absl::FailedPreconditionError(text);
+}
+
+}  // namespace hearth::merge

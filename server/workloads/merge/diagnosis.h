@@ -1,0 +1,22 @@
+#ifndef SERVER_WORKLOADS_MERGE_DIAGNOSIS_H_
+#define SERVER_WORKLOADS_MERGE_DIAGNOSIS_H_
+
+#include <string>
+#include <vector>
+
+#include "hearth/v1/job.pb.h"
+#include "kernels/merge/merging.h"
+#include "server/workloads/merge/resident.h"
+
+namespace hearth::merge {
+
+// What a user should know before trusting a finished merge.
+std::vector<std::string> Diagnose(const v1::JobSpec& spec, const ObservationsSpec::Value& data,
+                                  const Groups& groups, const Merged& merged);
+
+// Why a merge kept no reflection.
+absl::Status ExplainEmptyMerge(const v1::RowCounts& rows);
+
+}  // namespace hearth::merge
+
+#endif  // SERVER_WORKLOADS_MERGE_DIAGNOSIS_H_

@@ -1,0 +1,52 @@
+#ifndef SERVER_WORKLOADS_MERGE_MTZ_HEADER_H_
+#define SERVER_WORKLOADS_MERGE_MTZ_HEADER_H_
+
+#include <cmath>
+#include <map>
+#include <vector>
+
+#include "server/workloads/merge/unmerged_file.h"
+
+namespace hearth::merge {
+
+// What the rows of an unmerged MTZ file need from its headers.
+struct MtzHeader {
+  // The rows are a table of 4-byte floats that starts here.
+  static constexpr int64_t kTableOffset = 80;
+  static constexpr int kAbsent = -1;
+
+  struct IntensityColumns {
+    int intensity = kAbsent;
+    int sigma = kAbsent;
+  };
+
+  struct Batch {
+    int dataset = 0;
+    double phi_start = 0;
+    double phi_end = 0;
+  };
+
+  FileHeader file;
+  bool swap_bytes = false;
+  float missing_value = NAN;
+  int columns = 0;
+  // Positions in a row. H, K and L are the first three.
+  int isym = kAbsent;
+  int batch = kAbsent;
+  int fraction = kAbsent;
+  int mpart = kAbsent;
+  int flag = kAbsent;
+  std::vector<IntensityColumns> intensities;  // At least one pair, the best first.
+
+  // Element (ISYM - 1) / 2 takes a stored index back to the measured one, or to its Friedel mate
+  // if ISYM is even.
+  std::vector<Rotation> to_measured;
+  std::map<int32_t, Batch> batches;
+};
+
+// Also checks that the file is long enough for its table.
+absl::StatusOr<MtzHeader> ReadMtzHeader(const File& file);
+
+}  // namespace hearth::merge
+
+#endif  // SERVER_WORKLOADS_MERGE_MTZ_HEADER_H_

@@ -1,0 +1,181 @@
+#include "server/workloads/merge/mtz_reader.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <span>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/text.h"
+#include "server/workloads/merge/mtz_header.h"
+#include "server/workloads/merge/row_collector.h"
+
+namespace hearth::merge {
+namespace {
+
+constexpr int kAbsent = MtzHeader::kAbsent;
+constexpr int32_t kLargestExactInteger = 1 << 24;
+constexpr int64_t kValuesPerChunk = 1 << 16;
+
+// One row of the table, in which a missing value is NaN.
+class TableRow {
+ public:
+  TableRow(const MtzHeader& header, const float* values) : header_(header), values_(values) {}
+
+  absl::Status AddTo(RowCollector& rows, MtzHeader::IntensityColumns columns) const {
+    Row row{.intensity = values_[columns.intensity], .sigma = values_[columns.sigma]};
+    // M/ISYM is 256 M + ISYM, and M is 1 for a part.
+    const int32_t code =
+        header_.isym == kAbsent ? 1 : AsInteger(values_[header_.isym], 511).value_or(0);
+    const int isym = code % 256;
+    if (isym < 1 || isym > 2 * std::ssize(header_.to_measured)) {
+      return absl::InvalidArgumentError(absl::StrCat("M/ISYM is ", values_[header_.isym],
+                                                     ", which names none of the file's ",
+                                                     header_.to_measured.size(), " SYMM records"));
+    }
+    const auto h = AsInteger(values_[0], kMaxIndex);
+    const auto k = AsInteger(values_[1], kMaxIndex);
+    const auto l = AsInteger(values_[2], kMaxIndex);
+    if (!h || !k || !l) return BadIndex({values_[0], values_[1], values_[2]});
+    const Miller index = header_.to_measured[(isym - 1) / 2].Apply(Miller::Of(*h, *k, *l));
+    row.index = isym % 2 == 1 ? index : -index;
+    if (std::max({std::abs(index.h), std::abs(index.k), std::abs(index.l)}) > kMaxIndex) {
+      return BadIndex({1.0 * index.h, 1.0 * index.k, 1.0 * index.l});
+    }
+    const auto batch = AsInteger(values_[header_.batch], kLargestExactInteger);
+    if (!batch) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("BATCH is ", values_[header_.batch], ", which is not a batch number"));
+    }
+
+    row.part.flagged = Value(header_.flag, 0) != 0 ? 1 : 0;
+    row.part.whole = code < 256 ? 1 : 0;
+    if (row.part.whole == 0) HEARTH_RETURN_IF_ERROR(DescribePart(row));
+    rows.Add(row, {.number = *batch});
+    return absl::OkStatus();
+  }
+
+ private:
+  float Value(int column, float otherwise) const {
+    return column == kAbsent || std::isnan(values_[column]) ? otherwise : values_[column];
+  }
+
+  absl::Status DescribePart(Row& row) const {
+    if (!header_.file.may_have_parts) {
+      return absl::InvalidArgumentError(
+          "M/ISYM marks a partial, but there is no FRACTIONCALC or MPART column to sum it by");
+    }
+    // MPART is 100 times the number of parts, plus the number of this one.
+    const int32_t code = AsInteger(Value(header_.mpart, 0), 100 * Part::kMaxCount + 99).value_or(0);
+    if (code >= 100) {
+      row.part.count = code / 100;
+      row.part.number = code % 100;
+    }
+    const float share = code >= 100 ? 1.0F / static_cast<float>(row.part.count) : 0;
+    row.fraction = std::clamp(Value(header_.fraction, share), 0.0F, 100.0F);
+    return absl::OkStatus();
+  }
+
+  const MtzHeader& header_;
+  const float* values_;
+};
+
+// Reads `values.size()` floats, starting with that of row `first`.
+absl::Status ReadChunk(const File& file, const MtzHeader& header, int64_t first,
+                       std::span<float> values) {
+  const std::span bytes(reinterpret_cast<char*>(values.data()), values.size_bytes());
+  HEARTH_ASSIGN_OR_RETURN(const size_t count,
+                          file.ReadAt(MtzHeader::kTableOffset + 4 * first * header.columns, bytes));
+  if (count != bytes.size()) return absl::DataLossError(file.name() + " shrank while it was read");
+  if (header.swap_bytes) {
+    for (float& value : values) {
+      value = std::bit_cast<float>(__builtin_bswap32(std::bit_cast<uint32_t>(value)));
+    }
+  }
+  if (!std::isnan(header.missing_value)) {
+    // An index, a batch or a count may equal the marker without being missing.
+    for (size_t row = 0; row < values.size(); row += header.columns) {
+      for (const auto [intensity, sigma] : header.intensities) {
+        for (const int column : {intensity, sigma, header.fraction}) {
+          if (column == kAbsent || values[row + column] != header.missing_value) continue;
+          values[row + column] = NAN;
+        }
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+// A jump in batch number or in angle, or a new dataset, starts a sweep. Headers may wrap the angle
+// at 360 degrees; the frames do not.
+class SweepFinder {
+ public:
+  explicit SweepFinder(const MtzHeader& header) : header_(header) {}
+
+  RowCollector::Placement Place(int32_t number) {
+    const auto found = header_.batches.find(number);
+    MtzHeader::Batch batch = found != header_.batches.end() ? found->second : last_;
+    if (found == header_.batches.end() || !header_.file.has_angles) {
+      const double width = header_.file.has_angles ? last_.phi_end - last_.phi_start : 1;
+      batch.phi_start = last_.phi_end;
+      batch.phi_end = last_.phi_end + width;
+    }
+    const double width = std::remainder(batch.phi_end - batch.phi_start, 360);
+    const double gap = std::remainder(batch.phi_start - last_.phi_end, 360);
+    const bool continues = last_number_ == number - 1 && batch.dataset == last_.dataset &&
+                           std::fabs(gap) <= std::max(0.01, 0.1 * std::fabs(width));
+    const double start = continues ? last_.phi_end + gap : batch.phi_start;
+    last_ = {batch.dataset, start, start + width};
+    last_number_ = number;
+    return {.phi = start + width / 2, .starts_sweep = !continues};
+  }
+
+ private:
+  const MtzHeader& header_;
+  std::optional<int32_t> last_number_;
+  MtzHeader::Batch last_;
+};
+
+absl::StatusOr<UnmergedFile> ReadTable(const File& file, const MtzHeader& header,
+                                       MtzHeader::IntensityColumns columns, ReadProgress progress) {
+  RowCollector rows(header.file);
+  for (const auto& [number, batch] : header.batches) rows.AddFrame({.number = number});
+  const int64_t total = header.file.rows;
+  const int64_t chunk = std::min(total, kValuesPerChunk / header.columns);
+  std::vector<float> values(chunk * header.columns);
+  for (int64_t first = 0; first < total; first += chunk) {
+    HEARTH_RETURN_IF_ERROR(progress(static_cast<double>(first) / static_cast<double>(total)));
+    const int64_t count = std::min(chunk, total - first);
+    HEARTH_RETURN_IF_ERROR(
+        ReadChunk(file, header, first, std::span(values).first(count * header.columns)));
+    for (int64_t i = 0; i < count; ++i) {
+      const absl::Status status =
+          TableRow(header, &values[i * header.columns]).AddTo(rows, columns);
+      if (!status.ok()) {
+        return absl::InvalidArgumentError(
+            absl::StrCat("row ", WithCommas(first + i + 1), ": ", status.message()));
+      }
+    }
+    HEARTH_RETURN_IF_ERROR(rows.CheckLimits());
+  }
+  SweepFinder sweeps(header);
+  return std::move(rows).Finish([&](FrameName frame) { return sweeps.Place(frame.number); });
+}
+
+}  // namespace
+
+absl::StatusOr<UnmergedFile> ReadMtz(const File& file, const ReadProgress* progress) {
+  HEARTH_ASSIGN_OR_RETURN(MtzHeader header, ReadMtzHeader(file));
+  if (progress == nullptr) return UnmergedFile{.header = std::move(header.file)};
+  // A program that did no profile fitting may still write its columns, empty.
+  UnmergedFile unmerged;
+  for (const MtzHeader::IntensityColumns columns : header.intensities) {
+    HEARTH_ASSIGN_OR_RETURN(unmerged, ReadTable(file, header, columns, *progress));
+    if (!unmerged.rows.empty()) break;
+  }
+  return unmerged;
+}
+
+}  // namespace hearth::merge

@@ -1,0 +1,43 @@
+#ifndef SERVER_WORKLOADS_MERGE_XDS_HEADER_H_
+#define SERVER_WORKLOADS_MERGE_XDS_HEADER_H_
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string_view>
+
+#include "server/runtime/line_reader.h"
+#include "server/workloads/merge/unmerged_file.h"
+
+namespace hearth::merge {
+
+struct XdsHeader {
+  // The items of a record that are used. The first five must be present.
+  enum Item : uint8_t { kH, kK, kL, kIobs, kSigma, kZd, kPeak, kIset, kItemCount };
+  static constexpr std::array<const char*, kItemCount> kItemNames = {
+      "H", "K", "L", "IOBS", "SIGMA(IOBS)", "ZD", "PEAK", "ISET"};
+
+  struct Scan {
+    double starting_angle = 0;
+    double starting_frame = 1;
+    double oscillation = 0;  // Degrees per frame. 0 if not given.
+  };
+
+  FileHeader file;
+  // For each position in a record, what it holds, or kItemCount if that is not used.
+  std::vector<Item> record;
+  // By ISET. What the header says outside any set is under 0.
+  std::map<int, Scan> scans;
+
+  bool Has(Item item) const;
+};
+
+// Reads through the line !END_OF_HEADER. It leaves `file.rows` at 0.
+absl::StatusOr<XdsHeader> ReadXdsHeader(LineReader& lines);
+
+// The number that is the whole of `word`.
+std::optional<double> ParseXdsNumber(std::string_view word);
+
+}  // namespace hearth::merge
+
+#endif  // SERVER_WORKLOADS_MERGE_XDS_HEADER_H_

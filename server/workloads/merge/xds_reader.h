@@ -1,0 +1,13 @@
+#ifndef SERVER_WORKLOADS_MERGE_XDS_READER_H_
+#define SERVER_WORKLOADS_MERGE_XDS_READER_H_
+
+#include "server/workloads/merge/unmerged_file.h"
+
+namespace hearth::merge {
+
+// Reads an XDS_ASCII file from CORRECT or XSCALE. Without `progress` it reads the header alone.
+absl::StatusOr<UnmergedFile> ReadXds(const File& file, const ReadProgress* progress);
+
+}  // namespace hearth::merge
+
+#endif  // SERVER_WORKLOADS_MERGE_XDS_READER_H_
