@@ -10,6 +10,9 @@ target_link_libraries(hearth_device_test_support PUBLIC hearth_device_api hearth
 
 add_subdirectory(base)
 add_subdirectory(kernels/device)
+add_subdirectory(kernels/merge)
+add_subdirectory(server/runtime)
+add_subdirectory(server/workloads/merge)
 
 # For tests that start a daemon.
 add_library(hearth_test_daemon support/daemon.cc support/process.cc)

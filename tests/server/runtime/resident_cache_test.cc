@@ -1,0 +1,188 @@
+#include <atomic>
+#include <functional>
+#include <latch>
+#include <stdexcept>
+#include <thread>
+#include <vector>
+
+#include "server/runtime/job_context.h"
+#include "tests/support/status.h"
+
+namespace hearth {
+namespace {
+
+using testing::FailsWith;
+
+constexpr int64_t kBlock = 1 << 16;
+
+struct BlockSpec {
+  static constexpr const char* kKind = "block";
+  using Value = Buffer<char>;
+
+  int number = 0;
+  std::function<absl::Status()> on_build = absl::OkStatus;
+
+  void Describe(KeyWriter& key) const { key.Add(number); }
+  absl::StatusOr<Value> Build(BuildContext& context) const {
+    HEARTH_RETURN_IF_ERROR(on_build());
+    return context.stream().Allocate<char>(kBlock);
+  }
+};
+
+struct Cancellable : JobObserver {
+  std::atomic<bool> cancelled = false;
+  bool Cancelled() override { return cancelled; }
+};
+
+// The device has room for ten blocks.
+class Residency : public ::testing::Test {
+ protected:
+  Residency() : device_(Device::Open("cpu", {.budget_bytes = 10 * kBlock}).value()) {
+    device_->SetReclaimer([this] { return cache_.EvictOne(); });
+  }
+
+  JobContext NewJob(const std::string& principal = "ada") {
+    return {{principal, files_, cache_, observer_}, *device_};
+  }
+
+  // Runs a job that uses one block, and returns whether it was resident.
+  absl::StatusOr<bool> Use(const BlockSpec& spec, const std::string& principal = "ada") {
+    JobContext job = NewJob(principal);
+    HEARTH_RETURN_IF_ERROR(job.Acquire(spec).status());
+    HEARTH_ASSIGN_OR_RETURN(const JobRecord record, job.Finish());
+    return record.resident.at(0).hit;
+  }
+
+  std::unique_ptr<Device> device_;
+  ResidentCache cache_;
+  JobFiles files_{{}, ""};
+  Cancellable observer_;
+};
+
+TEST_F(Residency, AValueIsFoundOnlyByItsOwnerAndSpec) {
+  EXPECT_FALSE(Use({1}).value());
+  EXPECT_TRUE(Use({1}).value());
+  EXPECT_FALSE(Use({2}).value());
+  EXPECT_FALSE(Use({1}, "bo").value());
+  EXPECT_EQ(cache_.List("ada").size(), 2);
+  EXPECT_EQ(cache_.Evict("bo", "").size(), 1);
+  EXPECT_TRUE(Use({1}).value());
+}
+
+TEST_F(Residency, LeasedValuesAreSparedEvenIfTheJobThenFails) {
+  JobContext job = NewJob();
+  std::vector<Lease<Buffer<char>>> leases;
+  for (int i = 0; i < 10; ++i) {
+    ASSERT_OK_AND_ASSIGN(leases.emplace_back(), job.Acquire(BlockSpec{i}));
+  }
+  EXPECT_EQ(Use({10}).status().code(), absl::StatusCode::kResourceExhausted);
+  EXPECT_TRUE(cache_.Evict("ada", "").empty());
+  leases.pop_back();
+  EXPECT_OK(Use({10}));
+  EXPECT_EQ(cache_.totals().evictions, 1);
+  EXPECT_EQ(cache_.totals().bytes, 10 * kBlock);
+}
+
+TEST_F(Residency, ScratchPushesValuesOut) {
+  for (int i = 0; i < 10; ++i) ASSERT_OK(Use({i}));
+  JobContext job = NewJob();
+  const Buffer<char> scratch = job.stream().Allocate<char>(4 * kBlock);
+  EXPECT_OK(job.Finish());
+  EXPECT_EQ(cache_.totals().values, 6);
+}
+
+TEST_F(Residency, AFailedBuildLeavesNoEntry) {
+  EXPECT_TRUE(FailsWith(Use({1, [] { return absl::DataLossError("torn"); }}),
+                        absl::StatusCode::kDataLoss, "torn"));
+  const BlockSpec throwing{1, []() -> absl::Status { throw std::runtime_error("thrown"); }};
+  EXPECT_THROW(Use(throwing).IgnoreError(), std::runtime_error);
+  EXPECT_EQ(cache_.totals().values, 0);
+  EXPECT_FALSE(Use({1}).value());
+}
+
+TEST_F(Residency, JobsThatMissTogetherShareOneBuild) {
+  constexpr int kJobs = 6;
+  std::latch started(kJobs);
+  std::atomic<int> builds = 0;
+  const BlockSpec spec{1, [&] {
+                         ++builds;
+                         started.wait();
+                         return absl::OkStatus();
+                       }};
+  std::vector<std::jthread> jobs;
+  jobs.reserve(kJobs);
+  for (int i = 0; i < kJobs; ++i) {
+    jobs.emplace_back([&] {
+      started.count_down();
+      EXPECT_OK(Use(spec));
+    });
+  }
+  jobs.clear();
+  EXPECT_EQ(builds, 1);
+  EXPECT_EQ(cache_.totals().hits, kJobs - 1);
+}
+
+TEST_F(Residency, AJobThatWaitsForABuildCanBeCancelled) {
+  const BlockSpec slow{1, [&] {
+                         observer_.cancelled = true;
+                         std::jthread([&] {
+                           EXPECT_EQ(Use({1}).status().code(), absl::StatusCode::kCancelled);
+                         }).join();
+                         observer_.cancelled = false;
+                         return absl::OkStatus();
+                       }};
+  EXPECT_OK(Use(slow));
+}
+
+// The policy alone, with stated costs and room for ten values.
+class Eviction : public ::testing::Test {
+ protected:
+  bool Use(int number, double seconds = 1) {
+    const auto build = [&]() -> absl::StatusOr<ResidentCache::Built> {
+      if (cache_.totals().values == 10) cache_.EvictOne();
+      return ResidentCache::Built{std::make_shared<int>(number), kBlock, seconds};
+    };
+    return cache_.Acquire(KeyOf("ada", BlockSpec{number}), build, [] { return absl::OkStatus(); })
+        .value()
+        .hit;
+  }
+
+  int HitsInPass(int first, int count) {
+    int hits = 0;
+    for (int i = first; i < first + count; ++i) hits += Use(i) ? 1 : 0;
+    return hits;
+  }
+
+  ResidentCache cache_;
+};
+
+TEST_F(Eviction, ACycleOfTwiceTheRoomKeepsHitting) {
+  HitsInPass(0, 20);
+  for (int pass = 0; pass < 10; ++pass) EXPECT_GE(HitsInPass(0, 20), 8) << pass;
+}
+
+TEST_F(Eviction, ANewWorkingSetReplacesTheOld) {
+  for (int pass = 0; pass < 5; ++pass) HitsInPass(0, 10);
+  for (int pass = 0; pass < 2; ++pass) HitsInPass(100, 10);
+  EXPECT_EQ(HitsInPass(100, 10), 10);
+}
+
+TEST_F(Eviction, ACostlyValueOutlastsCheapOnes) {
+  Use(0, /*seconds=*/1000);
+  HitsInPass(1, 200);
+  EXPECT_TRUE(Use(0));
+}
+
+TEST(ResidentCache, TheNumberOfValuesIsBounded) {
+  ResidentCache cache;
+  const auto build = []() -> absl::StatusOr<ResidentCache::Built> {
+    return ResidentCache::Built{std::make_shared<int>(), 1, 1};
+  };
+  for (int i = 0; i < static_cast<int>(ResidentCache::kMostValues) + 10; ++i) {
+    ASSERT_OK(cache.Acquire(KeyOf("ada", BlockSpec{i}), build, [] { return absl::OkStatus(); }));
+  }
+  EXPECT_EQ(cache.totals().values, ResidentCache::kMostValues);
+}
+
+}  // namespace
+}  // namespace hearth

@@ -1,0 +1,13 @@
+add_library(hearth_merge_test_data test_data.cc)
+target_link_libraries(hearth_merge_test_data PUBLIC hearth_merge hearth_test_support)
+
+hearth_test(merge_formats_test
+  SOURCES mtz_test.cc space_group_test.cc xds_test.cc
+  LINK hearth_merge_test_data hearth_merge_kernels)
+
+hearth_device_test(merge_job_test
+  SOURCES
+    accuracy_test.cc degenerate_test.cc merge_test.cc reference_test.cc residency_test.cc
+    slow_scaling.cc
+  KERNELS hearth_merge_kernels
+  LINK hearth_merge_test_data hearth_worker ZLIB::ZLIB)

@@ -1,0 +1,219 @@
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "tests/server/workloads/merge/merge_test.h"
+#include "tests/support/gzip.h"
+
+namespace hearth::merge {
+namespace {
+
+using ::testing::DoubleNear;
+using ::testing::Each;
+using testing::FailsWith;
+using ::testing::HasSubstr;
+
+constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
+constexpr auto kNothingLeft = absl::StatusCode::kFailedPrecondition;
+
+class Degenerate : public MergeTest {
+ protected:
+  Simulation data_ = Simulate(SmallCrystal()).value();
+};
+
+TEST_P(Degenerate, BadOptionsAreNamed) {
+  const std::string path = Save(data_);
+  EXPECT_TRUE(
+      FailsWith(MergeFiles({path}, "space_group: 'P6'"), kInvalid, "does not fit space group"));
+  EXPECT_TRUE(
+      FailsWith(MergeFiles({path}, "space_group: 'P23'"), kInvalid, "does not fit space group"));
+  EXPECT_TRUE(
+      FailsWith(MergeFiles({path}, "space_group: 'Q'"), kInvalid, "\"Q\" is not a space group"));
+  EXPECT_TRUE(FailsWith(MergeFiles({path}, "d_min: 0"), kInvalid, "d_min"));
+  EXPECT_TRUE(FailsWith(MergeFiles({path}, "d_min: nan"), kInvalid, "d_min"));
+  EXPECT_TRUE(FailsWith(MergeFiles({path}, "d_min: 500"), kNothingLeft, "beyond d_min"));
+  EXPECT_TRUE(FailsWith(MergeFiles({path}, "shells: 0"), kInvalid, "shells"));
+  EXPECT_TRUE(FailsWith(MergeFiles({path}, "smoothing: -1"), kInvalid, "smoothing"));
+  EXPECT_TRUE(FailsWith(MergeFiles({path}, "smoothing: 1 model: NO_SCALE"), kInvalid, "smoothing"));
+  EXPECT_TRUE(FailsWith(MergeFiles({path}, "model: 77"), kInvalid, "model 77"));
+  EXPECT_TRUE(FailsWith(MergeFiles({}), kInvalid, "at least one"));
+}
+
+TEST_P(Degenerate, FilesThatDoNotBelongTogetherAreRefused) {
+  const std::string path = Save(data_);
+  EXPECT_TRUE(FailsWith(MergeFiles({path, Save(data_)}), kInvalid, "count twice"));
+  const std::string packed = folder().Write("packed", testing::Gzip(MtzBytes(data_)));
+  EXPECT_TRUE(FailsWith(MergeFiles({path, packed}), kInvalid, "count twice"));
+  data_.crystal.space_group = FindSpaceGroup("P4", data_.crystal.cell).value();
+  EXPECT_TRUE(
+      FailsWith(MergeFiles({path, Save(data_)}), kInvalid, "choose one with --space-group"));
+  data_.crystal.cell[2] = 25;
+  EXPECT_TRUE(FailsWith(MergeFiles({path, Save(data_)}), kInvalid, "merge them apart"));
+}
+
+TEST_P(Degenerate, UnusableRowsAreDroppedAndCounted) {
+  ASSERT_OK_AND_ASSIGN(Answer clean, Merge(data_));
+  data_.rows.insert(data_.rows.begin(), 6, data_.rows[50]);
+  data_.rows[0].intensity = NAN;
+  data_.rows[1].intensity = INFINITY;
+  data_.rows[2].index = {};
+  data_.rows[3].sigma = 0;
+  data_.rows[4].sigma = -1;
+  data_.rows[5].part.flagged = 1;
+  ASSERT_OK_AND_ASSIGN(const Answer answer, Merge(data_));
+  EXPECT_EQ(answer.result.rows().invalid(), 3);
+  EXPECT_EQ(answer.result.rows().misfit(), 2);
+  EXPECT_EQ(answer.result.rows().flagged(), 1);
+  EXPECT_TRUE(answer.mtz == clean.mtz);
+  data_.rows.resize(6);
+  EXPECT_TRUE(FailsWith(Merge(data_), kNothingLeft, "no row is usable"));
+}
+
+TEST_P(Degenerate, PartsThatMakeNoWholeLeaveNothing) {
+  for (Row& row : data_.rows) {
+    row.part = {.count = 3, .number = 1};
+    row.fraction = 0.3F;
+  }
+  EXPECT_TRUE(FailsWith(Merge(data_), kNothingLeft, "parts that make no whole"));
+}
+
+TEST_P(Degenerate, OneFrameOrOneRowIsMergedAsItIs) {
+  for (Row& row : data_.rows) row.frame = 0;
+  for (const size_t rows : {data_.rows.size(), size_t{1}}) {
+    data_.rows.erase(data_.rows.begin(), data_.rows.end() - static_cast<ptrdiff_t>(rows));
+    ASSERT_OK_AND_ASSIGN(const Answer answer, Merge(data_));
+    EXPECT_THAT(answer.Scales(), Each(DoubleNear(1, 0.05)));
+    EXPECT_EQ(answer.result.error_model().a(), 1);
+    EXPECT_EQ(answer.result.error_model().b(), 0);
+    EXPECT_FALSE(answer.result.error_model().has_isa());
+    EXPECT_THAT(answer.Warnings(), HasSubstr("one frame"));
+  }
+}
+
+TEST_P(Degenerate, TooFewObservationsWarnOfTheErrorModel) {
+  data_.rows.resize(240);
+  ASSERT_OK_AND_ASSIGN(const Answer answer, Merge(data_));
+  EXPECT_EQ(answer.result.error_model().a(), 1);
+  EXPECT_FALSE(answer.result.error_model().has_isa());
+  EXPECT_THAT(answer.Warnings(), HasSubstr("the error model needs 250"));
+}
+
+TEST_P(Degenerate, WhenBFitsToZeroThereIsNoIsa) {
+  // Sigmas that overstate the errors of strong reflections would need b^2 < 0.
+  SimulationOptions options = SmallCrystal();
+  options.b = 0;
+  data_ = Simulate(options).value();
+  for (Row& row : data_.rows) row.sigma *= 1 + row.sigma / 200;
+  ASSERT_OK_AND_ASSIGN(const Answer answer, Merge(data_, "anomalous: true"));
+  EXPECT_EQ(answer.result.error_model().b(), 0);
+  EXPECT_NE(answer.result.error_model().a(), 1);
+  EXPECT_FALSE(answer.result.error_model().has_isa());
+}
+
+TEST_P(Degenerate, ASweepThatSharesNothingIsNamed) {
+  Simulation other = data_;
+  Simulation alone = data_;
+  alone.sweep.first_batch = 101;
+  std::erase_if(alone.rows, [](const Row& row) { return row.index.l != 0; });
+  std::erase_if(data_.rows, [](const Row& row) { return row.index.l <= 0; });
+  std::erase_if(other.rows, [](const Row& row) { return row.index.l >= 0; });
+  const std::string path = Save(alone);
+  ASSERT_OK_AND_ASSIGN(const Answer answer, MergeFiles({Save(data_), path, Save(other)}));
+  EXPECT_EQ(answer.Warnings(), "sweep 1 of " + path +
+                                   " (frames 101 to 130) shares no reflection with the others, so "
+                                   "it is scaled alone");
+}
+
+TEST_P(Degenerate, ACentrosymmetricGroupHasNothingAnomalous) {
+  ASSERT_OK_AND_ASSIGN(const Answer answer, Merge(data_, "space_group: 'P4/mmm' anomalous: true"));
+  EXPECT_FALSE(answer.result.overall().has_friedel_separate());
+  EXPECT_FALSE(answer.result.overall().has_cc_anom_sigma_tau());
+  EXPECT_EQ(answer.mtz.find("I(+)"), std::string::npos);
+}
+
+TEST_P(Degenerate, AnEmptyOrNegativeShellHasNoRValues) {
+  ASSERT_OK_AND_ASSIGN(const Answer whole, Merge(data_, "shells: 4"));
+  const ReciprocalMetric metric = MetricOf(data_.crystal.cell);
+  const auto in_shell = [&](const Row& row, int shell) {
+    const double d = 1 / std::sqrt(metric.InverseD2(row.index));
+    return d <= whole.result.shells(shell).d_max() && d > whole.result.shells(shell).d_min();
+  };
+  std::erase_if(data_.rows, [&](const Row& row) { return in_shell(row, 1); });
+  for (Row& row : data_.rows) row.intensity *= in_shell(row, 3) ? -1.0F : 1.0F;
+  ASSERT_OK_AND_ASSIGN(const Answer answer, Merge(data_, "shells: 4"));
+  const v1::MergeStatistics& empty = answer.result.shells(1);
+  EXPECT_EQ(empty.n_obs(), 0);
+  EXPECT_FALSE(empty.has_r_meas() || empty.has_mean_i() || empty.has_cc_half_sigma_tau());
+  EXPECT_TRUE(empty.has_completeness());
+  EXPECT_TRUE(answer.result.shells(2).has_r_meas());
+  EXPECT_LT(answer.result.shells(3).mean_i(), 0);
+  EXPECT_FALSE(answer.result.shells(3).has_r_meas());
+}
+
+TEST_P(Degenerate, TheUnitOfIntensityDoesNotMatter) {
+  ASSERT_OK_AND_ASSIGN(const Answer plain, Merge(data_));
+  for (const float factor : {1e6F, 1e-6F}) {
+    Simulation scaled = data_;
+    for (Row& row : scaled.rows) {
+      row.intensity *= factor;
+      row.sigma *= factor;
+    }
+    ASSERT_OK_AND_ASSIGN(const Answer answer, Merge(scaled));
+    const v1::MergeStatistics& overall = answer.result.overall();
+    EXPECT_NEAR(overall.r_meas() / plain.result.overall().r_meas(), 1, 1e-4);
+    EXPECT_NEAR(overall.cc_half_sigma_tau(), plain.result.overall().cc_half_sigma_tau(), 1e-4);
+    EXPECT_NEAR(answer.result.error_model().isa() / plain.result.error_model().isa(), 1, 1e-4);
+  }
+}
+
+TEST_P(Degenerate, TheOrderOfRowsAndTheFormatChangeNoBit) {
+  // Some rows share an index and a frame, so only their values can order them.
+  for (int i = 0; i < 300; ++i) data_.rows.emplace_back(data_.rows[i]).intensity += 5;
+  ASSERT_OK_AND_ASSIGN(const Answer sorted, Merge(data_));
+  std::ranges::shuffle(data_.rows, std::mt19937(1));  // NOLINT(*-random-generator-seed)
+  EXPECT_TRUE(Merge(data_).value().Bits() == sorted.Bits());
+  const std::string xds = folder().Write("XDS_ASCII.HKL.gz", testing::Gzip(XdsText(data_)));
+  EXPECT_TRUE(MergeFiles({xds}).value().Bits() == sorted.Bits());
+}
+
+TEST_P(Degenerate, BackwardRotationPastAFullTurnWithAGapIsScaled) {
+  SimulationOptions options = SmallCrystalWithPartials();
+  options.step = -18;
+  options.start = 100;
+  data_ = Simulate(options).value();
+  std::erase_if(data_.rows, [](const Row& row) { return row.frame >= 12 && row.frame < 15; });
+  ASSERT_OK_AND_ASSIGN(const Answer answer, Merge(data_, "anomalous: true"));
+  ASSERT_EQ(answer.result.frames_size(), 27);
+  const double overall = answer.result.frames(0).scale() / data_.frame_scale[0];
+  for (const v1::FrameScale& frame : answer.result.frames()) {
+    EXPECT_EQ(frame.sweep(), 1);
+    EXPECT_NEAR(frame.scale() / data_.frame_scale[frame.number() - 1] / overall, 1, 0.03);
+  }
+  EXPECT_NEAR(NormalisedError(data_, answer.reflections), 1.05, 0.15);
+}
+
+TEST_P(Degenerate, AFrameWithNoSignalVoidsItsRows) {
+  int on_frame = 0;
+  for (Row& row : data_.rows) {
+    if (row.frame != 7) continue;
+    row.intensity = -1;
+    ++on_frame;
+  }
+  ASSERT_OK_AND_ASSIGN(const Answer answer, Merge(data_));
+  EXPECT_EQ(answer.result.frames(7).scale(), 0);
+  EXPECT_EQ(answer.result.rows().zero_scale(), on_frame);
+  EXPECT_THAT(answer.Warnings(), HasSubstr("no signal"));
+}
+
+TEST_P(Degenerate, OneStrayIndexDoesNotCostAFortune) {
+  data_.rows[100].index = {4000, 4000, 4000};
+  data_.rows[100].intensity = 0;
+  ASSERT_OK_AND_ASSIGN(const Answer answer, Merge(data_));
+  EXPECT_FALSE(answer.result.overall().has_completeness());
+  EXPECT_THAT(answer.Warnings(), HasSubstr("stray index"));
+}
+
+HEARTH_ON_EVERY_DEVICE(Degenerate);
+
+}  // namespace
+}  // namespace hearth::merge
