@@ -1,0 +1,53 @@
+#ifndef KERNELS_REION_WINDOWS_H_
+#define KERNELS_REION_WINDOWS_H_
+
+// Smooths coarse fields on a ladder of scales.
+
+#include <cstdint>
+#include <vector>
+
+#include "kernels/device/stream.h"
+#include "kernels/reion/parameters.h"
+
+namespace hearth::reion {
+
+// The window at x = kR.
+double WindowAt(Filter filter, double x);
+
+// One filter at several radii, tabulated for the modes of one box's coarse grid. Immutable.
+struct Windows {
+  Filter filter = Filter::kTopHat;
+  std::vector<double> radii;  // In Mpc.
+  Buffer<float> values;       // A table for each radius.
+
+  int64_t bytes() const { return values.bytes(); }
+};
+
+Windows MakeWindows(Stream& stream, const Box& box, Filter filter,
+                    const std::vector<double>& radii);
+
+// The Fourier transform of a coarse field, in the order that FilterField reads fastest on its
+// device. It is of no other use.
+struct Spectrum {
+  Buffer<float> modes;
+
+  int64_t bytes() const { return modes.bytes(); }
+};
+
+// `field` has box.cells() values, and is left as it is.
+Spectrum Transform(Stream& stream, const Box& box, DeviceSpan<const float> field);
+
+// Writes the field smoothed at windows.radii[radius] to the box.cells() values of `out`. A window
+// of 1 would give the field back. `spectrum` is left as it is.
+void FilterField(Stream& stream, const Box& box, const Spectrum& spectrum, const Windows& windows,
+                 int radius, DeviceSpan<float> out);
+
+// For planning: upper bounds on Windows::bytes(), on Spectrum::bytes(), and on what Transform and
+// FilterField hold besides while they run.
+int64_t WindowsBytes(const Box& box, int64_t radii);
+int64_t SpectrumBytes(const Box& box);
+int64_t FilterScratchBytes(const Box& box);
+
+}  // namespace hearth::reion
+
+#endif  // KERNELS_REION_WINDOWS_H_
