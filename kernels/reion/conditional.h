@@ -1,0 +1,67 @@
+#ifndef KERNELS_REION_CONDITIONAL_H_
+#define KERNELS_REION_CONDITIONAL_H_
+
+// A positive function of the overdensity, small enough to travel with a kernel's arguments and to
+// sit in a CPU's registers, and the pass that applies it to a grid.
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+#include "kernels/device/stream.h"
+#include "kernels/reion/float_math.h"
+
+namespace hearth::reion {
+
+// The base-2 logarithm is a cubic in each of kPieces equal pieces of sqrt(top - delta), which
+// crowds the pieces towards the barrier, where the function bends most.
+struct ConditionalTable {
+  static constexpr int kPieces = 16;
+
+  // cubic[power][piece], in the position within the piece, from 0 to 1.
+  std::array<std::array<float, kPieces>, 4> cubic = {};
+  float top = -2;       // The overdensity above which the function is constant.
+  float stretch = 0;    // sqrt(stretch (top - delta)) counts pieces.
+  float saturated = 0;  // The value above `top`.
+
+  // For delta >= -1.
+  __host__ __device__ float operator()(float delta) const {
+    if (delta > top) return saturated;
+    const float position = Min(std::sqrt(stretch * (top - delta)), kLastPosition);
+    const int piece = static_cast<int>(position);
+    const float t = position - static_cast<float>(piece);
+    return Exp2(cubic[0][piece] +
+                t * (cubic[1][piece] + t * (cubic[2][piece] + t * cubic[3][piece])));
+  }
+
+  static constexpr float kLastPosition = kPieces - 0x1p-19f;
+};
+
+// Of a function's values over a grid.
+struct GridTotal {
+  float sum = 0;
+  float largest = 0;
+
+  __host__ __device__ GridTotal& operator+=(const GridTotal& other) {
+    sum += other.sum;
+    largest = Max(largest, other.largest);
+    return *this;
+  }
+};
+
+struct GridLookUp {
+  ConditionalTable table;
+  float growth = 1;            // A cell's overdensity is delta = growth max(-1, density).
+  bool times_density = false;  // Whether `out` is multiplied by 1 + delta. The total never is.
+};
+
+// Sets out[i] to the table's value at each cell's overdensity, and returns their total as one
+// element, which stays on the device for the next kernel to read. `out` may be `density` itself, or
+// empty if only the total is wanted. Every device gives the same bits.
+Buffer<GridTotal> LookUpGrid(Stream& stream, const GridLookUp& look_up,
+                             DeviceSpan<const float> density, DeviceSpan<float> out);
+
+}  // namespace hearth::reion
+
+#endif  // KERNELS_REION_CONDITIONAL_H_

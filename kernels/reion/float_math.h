@@ -1,0 +1,53 @@
+#ifndef KERNELS_REION_FLOAT_MATH_H_
+#define KERNELS_REION_FLOAT_MATH_H_
+
+// Single-precision functions for cell loops. They give the same bits on every device, and have no
+// branch, so a compiler can vectorise a loop that calls them.
+
+#include <cstdint>
+
+#include "kernels/device/math.h"
+
+namespace hearth::reion {
+
+__host__ __device__ inline float Min(float a, float b) { return a < b ? a : b; }
+__host__ __device__ inline float Max(float a, float b) { return a > b ? a : b; }
+__host__ __device__ inline float Clamp(float x, float low, float high) {
+  return Min(Max(x, low), high);
+}
+
+// Exp2 treats an exponent beyond this as this, so that products of its results stay normal.
+inline constexpr float kExp2Limit = 100;
+
+// Adding it leaves no bits for a fraction, and the integer in the lowest bits.
+inline constexpr float kFloatRounder = 0x1.8p23f;
+
+// 2^x, to a relative 3e-7.
+__host__ __device__ inline float Exp2(float x) {
+  x = Clamp(x, -kExp2Limit, kExp2Limit);
+  const float shifted = x + kFloatRounder;
+  const float r = x - (shifted - kFloatRounder);
+  const float mantissa =
+      1.0f + r * (0.69314719f +
+                  r * (0.24022107f + r * (0.055503571f + r * (0.0096760319f + r * 0.0013390863f))));
+  return BitCast<float>(BitCast<uint32_t>(mantissa) + (BitCast<uint32_t>(shifted) << 23));
+}
+
+// log2(x) for a normal x above 0, to a relative 3e-7. It is about -127 at 0.
+__host__ __device__ inline float Log2(float x) {
+  // x = 2^exponent m, with m between sqrt(1/2) and sqrt(2), and ln m = 2 atanh(s).
+  constexpr int32_t kBitsOfRootHalf = 0x3f3504f3;
+  const int32_t exponent = (BitCast<int32_t>(x) - kBitsOfRootHalf) >> 23;
+  const auto m = BitCast<float>(BitCast<int32_t>(x) - exponent * (1 << 23));
+  const float s = (m - 1) / (m + 1);
+  const float z = s * s;
+  return static_cast<float>(exponent) +
+         s * (2.8853901f + z * (0.96179669f + z * (0.57707802f + z * 0.41219858f)));
+}
+
+// x^y, for x above 0.
+__host__ __device__ inline float Pow(float x, float y) { return Exp2(y * Log2(x)); }
+
+}  // namespace hearth::reion
+
+#endif  // KERNELS_REION_FLOAT_MATH_H_
