@@ -35,7 +35,7 @@ constexpr std::chrono::seconds kAnswerTime(150);
 class Call {
  public:
   Call(const std::string& address, const std::stop_token& stop)
-      : address_(address), on_stop_(stop, [this] { context_.TryCancel(); }) {}
+      : address_(address), stop_(stop), on_stop_(stop, [this] { context_.TryCancel(); }) {}
 
   explicit Call(const std::string& address) : Call(address, {}) {}
 
@@ -47,8 +47,10 @@ class Call {
 
   absl::Status Outcome(const grpc::Status& status) const {
     const auto code = static_cast<absl::StatusCode>(status.error_code());
-    if (code == absl::StatusCode::kCancelled) return absl::CancelledError("cancelled");
-    if (code == absl::StatusCode::kUnavailable || code == absl::StatusCode::kDeadlineExceeded) {
+    if (!status.ok() && stop_.stop_requested()) return absl::CancelledError("cancelled");
+    // A call that meets a server on its way out may end with any of these.
+    if (code == absl::StatusCode::kUnavailable || code == absl::StatusCode::kCancelled ||
+        code == absl::StatusCode::kUnknown || code == absl::StatusCode::kDeadlineExceeded) {
       return absl::UnavailableError(
           absl::StrCat("no daemon serves ", address_, ": ", status.error_message()));
     }
@@ -67,6 +69,7 @@ class Call {
 
  private:
   const std::string& address_;
+  const std::stop_token stop_;
   grpc::ClientContext context_;
   std::stop_callback<std::function<void()>> on_stop_;
 };

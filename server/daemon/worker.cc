@@ -68,7 +68,6 @@ absl::Status ToStatus(const internal::Error& error) {
     case absl::StatusCode::kFailedPrecondition:
     case absl::StatusCode::kResourceExhausted:
     case absl::StatusCode::kUnimplemented:
-    case absl::StatusCode::kCancelled:
       return {code, error.message()};
     default:
       return absl::InternalError(error.message());

@@ -131,7 +131,7 @@ TEST_F(JobsTest, CancellingEndsQueuedAndRunningJobsAndKeepsTheWorker) {
 TEST_F(JobsTest, TheWorkersCodesThatWouldMisleadAClientBecomeInternal) {
   EXPECT_TRUE(FailsWith(Run("error 3"), StatusCode::kInvalidArgument, "as scripted"));
   EXPECT_TRUE(FailsWith(Run("error 9"), StatusCode::kFailedPrecondition, "as scripted"));
-  for (const char* script : {"error 0", "error 5", "error 10", "error 14"}) {
+  for (const char* script : {"error 0", "error 1", "error 5", "error 10", "error 14"}) {
     EXPECT_TRUE(FailsWith(Run(script), StatusCode::kInternal, "as scripted")) << script;
   }
 }
