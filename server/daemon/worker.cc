@@ -182,6 +182,7 @@ absl::Status Worker::Serve(const std::shared_ptr<Channel>& channel, int pid) {
 void Worker::Deliver(Reply reply) {
   std::unique_lock lock(mutex_);
   if (reply.has_memory()) *status_.mutable_memory() = reply.memory();
+  if (reply.error().fatal()) Disconnect("");
   const auto found = pending_.find(reply.call());
   if (found == pending_.end()) return;
   const std::shared_ptr<PendingCall> call = found->second;

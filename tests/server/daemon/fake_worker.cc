@@ -5,6 +5,7 @@
 //   gate-plan PATH           while planning: create PATH.reached, and wait until PATH exists
 //   crash, stuck             while running: die, or never answer
 //   gate PATH                while running: wait until PATH exists or the job is cancelled
+//   fatal PATH               as gate, and then fail, with a promise to exit
 //   error CODE               fail with that absl::StatusCode
 //   delete-input             the first time, delete the input and fail for lack of it
 //   escape                   name an output outside the job's folder
@@ -152,7 +153,7 @@ class FakeWorker {
       return Failure(absl::StatusCode::kInvalidArgument, "cannot open the input");
     }
     Reply update;
-    if (script.verb == "gate" || script.verb == "stuck") {
+    if (script.verb == "gate" || script.verb == "fatal" || script.verb == "stuck") {
       std::filesystem::create_directories(task.folder() + "/scratch/deep");
       update.mutable_progress()->set_stage("waiting");
       update.mutable_progress()->set_fraction(0.5);
@@ -162,6 +163,11 @@ class FakeWorker {
         if (Cancelled(call.id())) return Failure(absl::StatusCode::kCancelled, "cancelled");
         Pause();
       }
+    }
+    if (script.verb == "fatal") {
+      Reply last = Failure(absl::StatusCode::kInternal, "the device is lost");
+      last.mutable_error()->set_fatal(true);
+      return last;
     }
     Reply reply = Finish(call, script);
     if (script.verb == "warn") {

@@ -108,6 +108,17 @@ TEST_F(JobsTest, AKilledWorkerFailsItsJobButNotAQueuedJobOrAPlan) {
   EXPECT_EQ(Device().worker_restarts(), 1);
 }
 
+TEST_F(JobsTest, AfterAFatalErrorTheNextJobGetsANewWorker) {
+  BackgroundJob doomed = Begin("fatal " + gate());
+  ASSERT_TRUE(WorkerHasWaitingJob());
+  BackgroundJob queued = Begin("abc");
+  ASSERT_TRUE(HasJobs(1, 1));
+  OpenGate();
+  EXPECT_TRUE(FailsWith(doomed.Wait(), StatusCode::kInternal, "the device is lost"));
+  EXPECT_OK(queued.Wait());
+  EXPECT_EQ(Device().worker_restarts(), 1);
+}
+
 TEST_F(JobsTest, AFileThatCrashesTheWorkerFailsOnlyItsOwnJob) {
   EXPECT_TRUE(FailsWith(Run("crash"), StatusCode::kAborted, "was killed"));
   EXPECT_TRUE(FailsWith(Run("crash-plan"), StatusCode::kAborted, "was killed"));
