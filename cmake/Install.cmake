@@ -42,4 +42,6 @@ cmake_language(DEFER CALL hearth_sort_executables ${PROJECT_SOURCE_DIR})
 # A bundle carries its libraries in lib/hearth. The old kind of tag is the one that also serves the
 # libraries which those libraries need.
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib/hearth")
+# Else CMake pads the build tree's path with empty entries, which mean the current folder.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 add_link_options(LINKER:--disable-new-dtags)
