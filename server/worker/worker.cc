@@ -75,7 +75,9 @@ void Worker::ServeCalls() {
     internal::Reply reply;
     reply.set_call(call.id());
     const absl::Status status = Handle(call, relay, reply);
+    const absl::Status health = status.ok() ? status : device_.Health();
     if (!status.ok()) SetError(status, reply);
+    if (!health.ok()) reply.mutable_error()->set_fatal(true);
     {
       const std::scoped_lock lock(mutex_);
       running_.erase(call.id());
@@ -83,7 +85,7 @@ void Worker::ServeCalls() {
       ++finished_calls_;
     }
     SendWithMemory(reply);
-    if (const absl::Status health = status.ok() ? status : device_.Health(); !health.ok()) {
+    if (!health.ok()) {
       std::fprintf(stderr, "hearth-worker: %s\n", health.ToString().c_str());
       std::_Exit(EXIT_FAILURE);
     }
