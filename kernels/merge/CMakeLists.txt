@@ -10,4 +10,6 @@ hearth_kernels(hearth_merge_kernels
     outliers.cu
     rows.cc
     scaling.cu
-    statistics.cc)
+    statistics.cc
+  FP32
+    standardised.cu)

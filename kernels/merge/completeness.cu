@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <vector>
@@ -29,6 +30,7 @@ struct CountOnLine {
     const auto element = static_cast<uint32_t>(i);
     const int k = static_cast<int>(element % k_count) - k_limit;
     const int h = static_cast<int>(element / k_count % h_count) - h_limit;
+    if (!asu.MayContainLine(h, k)) return;
     const uint32_t shell = element / k_count / h_count;
     const double inner = edges[shell];
     const double outer = edges[shell + 1];
@@ -38,8 +40,8 @@ struct CountOnLine {
     const double nearest = metric.InverseD2(Miller::Of(h, k, 0)) - metric.ll * centre * centre;
     constexpr double kSlack = 1e-3;
     if (nearest > outer * (1 + kSlack)) return;
-    const double reach = std::sqrt(std::fmax(outer - nearest, 0.0) / metric.ll) + kSlack;
-    const double hole = std::sqrt(std::fmax(inner - nearest, 0.0) / metric.ll) - kSlack;
+    const double reach = std::sqrt(std::max(outer - nearest, 0.0) / metric.ll) + kSlack;
+    const double hole = std::sqrt(std::max(inner - nearest, 0.0) / metric.ll) - kSlack;
     const auto last = static_cast<int>(std::floor(centre + reach));
     for (auto l = static_cast<int>(std::ceil(centre - reach)); l <= last; ++l) {
       if (std::fabs(l - centre) < hole) l = static_cast<int>(std::ceil(centre + hole));
@@ -79,7 +81,7 @@ std::optional<Buffer<PossibleSums>> CountPossible(Stream& stream, const Groups& 
       kFreePoints + kPointsPerRow * static_cast<double>(groups.rows.members.size());
   if (lines * (2 * l_limit + 1) + elements > affordable ||
       elements > std::numeric_limits<int32_t>::max() ||
-      std::fmax(h_limit, std::fmax(k_limit, l_limit)) > 2 * kMaxIndex) {
+      std::max(h_limit, std::max(k_limit, l_limit)) > 2 * kMaxIndex) {
     return std::nullopt;
   }
 

@@ -6,6 +6,7 @@
 // last fit's b. So one pass counts the observations in a table over r and e, and every median is
 // then read from the table, at a cost that does not grow with the data.
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/device/algorithms.h"
@@ -69,8 +70,8 @@ struct PlaceInTable {
   __host__ __device__ void operator()(int64_t half) const {
     const int32_t begin = halves.Begin(half);
     const int32_t end = halves.End(half);
-    const double expected = std::fmax(means[units.OfHalf(half)], 0.0);
-    const Variance variance(1, model[0].b, expected);
+    const double expected = std::max(means[units.OfHalf(half)], 0.0);
+    const Variance variance(1, model[0].WorkingB(), expected);
     int32_t kept = 0;
     double weight = 0;
     double sum = 0;
@@ -107,7 +108,7 @@ struct Table {
 
   // How many of a row's observations have e below `value`, interpolated within its cell.
   __host__ __device__ double Below(int64_t row, double value) const {
-    const double position = std::fmin(Deviation::Position(value), Deviation::kCells - 1e-9);
+    const double position = std::min(Deviation::Position(value), Deviation::kCells - 1e-9);
     if (position <= 0) return 0;
     const auto cell = static_cast<int64_t>(position);
     const int64_t at = row * Deviation::kCells + cell;
@@ -152,7 +153,7 @@ struct MeasureBin {
         const double end = table.RowStart(row + 1);
         if (end == start) continue;
         const double r = row == 0 ? 0 : Strength::Value(static_cast<double>(row) + 0.5);
-        const double share = (std::fmin(end, last) - std::fmax(start, first)) / (end - start);
+        const double share = (std::min(end, last) - std::max(start, first)) / (end - start);
         count += share * table.Below(row, value * (1 + b_squared * r));
       }
       return count;
@@ -207,7 +208,7 @@ struct Narrow {
     const double step = search[0].Step();
     double b = search[0].low + best * step;
     if (!last_level) {
-      search[0] = {std::fmax(b - step, 0.0), std::fmin(b + step, kLargestB)};
+      search[0] = {std::max(b - step, 0.0), std::min(b + step, double{kLargestB})};
       return;
     }
     if (best > 0 && best < kTrials - 1) {

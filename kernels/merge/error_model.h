@@ -24,6 +24,9 @@ struct ErrorModel {
   int32_t observations = 0;  // Those with an equivalent of the same Friedel sign.
   bool fitted = false;
   std::array<Bin, kBins> bins = {};
+
+  // A typical b until there is a fit. With b = 0, sound strong reflections would be rejected.
+  __host__ __device__ double WorkingB() const { return fitted ? b : 0.05; }
 };
 
 // The variance of an observation whose expected intensity is `mean`. Taking the observed intensity

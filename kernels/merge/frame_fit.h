@@ -13,13 +13,6 @@
 
 namespace hearth::merge {
 
-// A measurement in units of its sigma. The model is `intensity` = G M `fraction`, for the frame's
-// scale G and the unit's mean M.
-struct Standardised {
-  float fraction = 0;
-  float intensity = 0;
-};
-
 struct FrameFit {
   double scale = 1;
   // Proportional to 1 / variance of the scale. 0 for a frame that has not been fitted.

@@ -39,8 +39,26 @@ int Load(const FrameProblem& problem, int64_t frame, PaddedFrame& padded) {
   }
   double* HWY_RESTRICT expected = padded.expected.data();
   double* HWY_RESTRICT measured = padded.measured.data();
+  const Tag tag;
+  const hn::Rebind<float, Tag> floats;
+  const hn::Rebind<int32_t, Tag> integers;
   int usable = 0;
-  for (size_t i = 0; i < count; ++i) {
+  size_t i = 0;
+  for (; i + kWidth <= count; i += kWidth) {
+    const int64_t item = first + static_cast<int64_t>(i);
+    hn::Vec<decltype(floats)> fraction;
+    hn::Vec<decltype(floats)> intensity;
+    hn::LoadInterleaved2(floats, &problem.items[item].fraction, fraction, intensity);
+    const auto units =
+        hn::ShiftRightSame(hn::LoadU(integers, &problem.half[item]), problem.units.shift());
+    const Vector means =
+        hn::GatherIndex(tag, problem.means.data(), hn::PromoteTo(hn::RebindToSigned<Tag>(), units));
+    const Vector product = hn::Mul(hn::PromoteTo(tag, fraction), means);
+    hn::StoreU(product, tag, expected + i);
+    hn::StoreU(hn::PromoteTo(tag, intensity), tag, measured + i);
+    usable += static_cast<int>(hn::CountTrue(tag, hn::Ne(product, hn::Zero(tag))));
+  }
+  for (; i < count; ++i) {
     const int64_t item = first + static_cast<int64_t>(i);
     expected[i] = problem.Expected(item);
     measured[i] = problem.items[item].intensity;

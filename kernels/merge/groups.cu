@@ -4,6 +4,7 @@
 
 #include "base/status_macros.h"
 #include "kernels/device/math.h"
+#include "kernels/device/reduce.cuh"
 #include "kernels/merge/groups.h"
 #include "kernels/merge/indexing.cuh"
 
@@ -117,6 +118,15 @@ Membership BuildMembership(Stream& stream, const SortedIndices& sorted, const It
   return membership;
 }
 
+struct CountWithEquivalents {
+  Units groups;
+
+  __host__ __device__ void operator()(int64_t group, int32_t& count) const {
+    const int32_t size = groups.End(group) - groups.Begin(group);
+    if (size > 1) count += size;
+  }
+};
+
 struct MarkSharedGroups {
   Units groups;
   DeviceSpan<const int32_t> members;
@@ -185,7 +195,7 @@ absl::StatusOr<std::vector<int32_t>> FindIsolatedSweeps(Stream& stream,
 
 int64_t Groups::bytes() const {
   return rotations.bytes() + indices.bytes() + by_resolution.bytes() + rows.bytes() +
-         (summed ? summed->bytes() : 0);
+         rows_by_group.bytes() + (summed ? summed->bytes() : 0);
 }
 
 absl::StatusOr<Groups> BuildGroups(Stream& stream, const Observations& observations,
@@ -217,9 +227,13 @@ absl::StatusOr<Groups> BuildGroups(Stream& stream, const Observations& observati
   }
 
   groups.rows = BuildMembership(stream, sorted, observations.rows);
+  groups.rows_by_group = InGroupOrder(stream, observations.row_items(), groups.rows.members);
   if (observations.partials) groups.summed = BuildMembership(stream, sorted, observations.fulls());
   HEARTH_ASSIGN_OR_RETURN(groups.isolated_sweeps, FindIsolatedSweeps(stream, observations, groups));
-  HEARTH_RETURN_IF_ERROR(stream.Synchronize());
+  HEARTH_ASSIGN_OR_RETURN(
+      groups.fulls_with_equivalents,
+      stream.ElementToHost(Sum<int32_t>(
+          stream, count, CountWithEquivalents{Units(groups.fulls(), /*anomalous=*/false)})));
   return groups;
 }
 

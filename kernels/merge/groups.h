@@ -27,6 +27,7 @@ class Units {
       : half_start_(membership.half_start), shift_(anomalous ? 0 : 1) {}
 
   __host__ __device__ int64_t size() const { return (half_start_.size() - 1) >> shift_; }
+  __host__ __device__ int shift() const { return shift_; }
   __host__ __device__ int64_t OfHalf(int64_t half) const { return half >> shift_; }
 
   // Positions in Membership::members.
@@ -47,8 +48,10 @@ struct Groups {
   Buffer<Miller> indices;         // Of each group, in the asymmetric unit, sorted by h, k and l.
   Buffer<int32_t> by_resolution;  // The groups from low resolution to high.
   Membership rows;
+  Buffer<Member> rows_by_group;
   std::optional<Membership> summed;  // Of the fulls, when there are partials.
 
+  int32_t fulls_with_equivalents = 0;
   // Sweeps that have rows, none of which is equivalent to a row of another sweep.
   std::vector<int32_t> isolated_sweeps;
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <optional>
@@ -105,9 +106,9 @@ struct FindShellStart {
 std::vector<double> ShellEdges(const Selection& selection, int shells) {
   const double least = selection.least_inverse_d2;
   const double most = selection.most_inverse_d2;
-  const double margin = kLimitPrecision * std::fmax(most - least, kLimitPrecision * most);
+  const double margin = kLimitPrecision * std::max(most - least, kLimitPrecision * most);
   std::vector<double> edges(shells + 1);
-  edges.front() = std::fmax(least - margin, least / 2);
+  edges.front() = std::max(least - margin, least / 2);
   edges.back() = most + margin;
   const double inner = edges.front() * std::sqrt(edges.front());
   const double outer = edges.back() * std::sqrt(edges.back());

@@ -311,7 +311,8 @@ Observations::Partials FindFulls(Stream& stream, SortedRows rows, Buffer<float> 
 }  // namespace
 
 int64_t Observations::bytes() const {
-  const int64_t common = frames.bytes() + indices.bytes() + measurements.bytes() + rows.bytes();
+  const int64_t common = frames.bytes() + indices.bytes() + measurements.bytes() + rows.bytes() +
+                         rows_by_frame.bytes();
   if (!partials) return common;
   return common + partials->fraction.bytes() + partials->parts.bytes() + partials->fulls.bytes();
 }
@@ -335,6 +336,8 @@ absl::StatusOr<Observations> BuildObservations(Stream& stream, std::span<const R
     }
   }
   IndexByFrame(stream, observations.frames.size(), observations.rows);
+  observations.rows_by_frame =
+      InFrameOrder(stream, observations.row_items(), observations.rows.by_frame);
   HEARTH_ASSIGN_OR_RETURN(
       observations.frames_with_rows,
       stream.ElementToHost(Sum<int32_t>(stream, observations.frames.size(),

@@ -8,13 +8,9 @@
 #include "absl/status/statusor.h"
 #include "kernels/device/stream.h"
 #include "kernels/merge/rows.h"
+#include "kernels/merge/standardised.h"
 
 namespace hearth::merge {
-
-struct Measurement {
-  float intensity = 0;
-  float sigma = 0;  // 0 marks a measurement that is void.
-};
 
 // Finds items, which are rows or fulls, by index and by frame. Items are sorted by index.
 struct ItemIndex {
@@ -54,13 +50,15 @@ struct Observations {
   Buffer<Miller> indices;  // The distinct ones.
   Buffer<Measurement> measurements;
   ItemIndex rows;
+  Buffer<Standardised> rows_by_frame;
   std::optional<Partials> partials;
 
   const ItemIndex& fulls() const { return partials ? partials->fulls : rows; }
-  // These two are empty when each row is a full.
-  DeviceSpan<const float> fraction() const {
-    return partials ? partials->fraction.span() : DeviceSpan<const float>();
+  Items row_items() const {
+    return {measurements, partials ? partials->fraction.span() : DeviceSpan<const float>(),
+            rows.frame};
   }
+  // Empty when each row is a full.
   DeviceSpan<const RowRange> parts() const {
     return partials ? partials->parts.span() : DeviceSpan<const RowRange>();
   }

@@ -8,11 +8,8 @@
 namespace hearth::merge {
 namespace {
 
-constexpr int kCycles = 3;
+constexpr int kCycles = 2;
 constexpr double kLargestZSquared = 6 * 6;
-
-// Stands in for b until it is fitted. With b = 0, sound strong reflections would be rejected.
-constexpr double kAssumedB = 0.05;
 
 // Rejects, one at a time, the member furthest from the mean of the others, while that is more than
 // 6 sigma and three or more remain. With M and W the mean and weight of all kept members,
@@ -32,21 +29,38 @@ struct RejectOutliers {
     int32_t kept = 0;
     double weight = 0;
     double mean = 0;
+    bool all_close = false;  // No member can be an outlier.
   };
 
+  // With `reinstate`, it first takes back the rejections of the last cycle.
   template <class VarianceOf>
-  __host__ __device__ Consensus Average(int32_t begin, int32_t end,
-                                        const VarianceOf& variance) const {
+  __host__ __device__ Consensus Average(int32_t begin, int32_t end, const VarianceOf& variance,
+                                        bool reinstate) const {
     Consensus consensus;
     double sum = 0;
+    double least_variance = INFINITY;
+    float lowest = INFINITY;
+    float highest = -INFINITY;
     for (int32_t m = begin; m < end; ++m) {
-      if (fulls[m].sigma <= 0) continue;
-      const double w = 1 / variance(fulls[m]);
+      if (fulls[m].sigma <= 0) {
+        if (!reinstate || fulls[m].sigma == 0) continue;
+        fulls[m].sigma = -fulls[m].sigma;
+      }
+      const Measurement full = fulls[m];
+      const double v = variance(full);
+      const double w = 1 / v;
       ++consensus.kept;
       consensus.weight += w;
-      sum += w * fulls[m].intensity;
+      sum += w * full.intensity;
+      least_variance = std::min(least_variance, v);
+      lowest = std::min(lowest, full.intensity);
+      highest = std::max(highest, full.intensity);
     }
-    if (consensus.kept > 0) consensus.mean = sum / consensus.weight;
+    if (consensus.kept == 0) return consensus;
+    consensus.mean = sum / consensus.weight;
+    const double furthest = std::max(highest - consensus.mean, consensus.mean - lowest);
+    consensus.all_close = furthest * furthest * consensus.weight <
+                          kLargestZSquared * (least_variance * consensus.weight - 1);
     return consensus;
   }
 
@@ -63,9 +77,9 @@ struct RejectOutliers {
   // Returns the mean of the members that remain.
   template <class VarianceOf>
   __host__ __device__ double Reject(int32_t begin, int32_t end, const VarianceOf& variance) const {
-    while (true) {
-      const Consensus consensus = Average(begin, end, variance);
-      if (consensus.kept < 3) return consensus.mean;
+    for (bool first = true;; first = false) {
+      const Consensus consensus = Average(begin, end, variance, /*reinstate=*/first);
+      if (consensus.kept < 3 || consensus.all_close) return consensus.mean;
       double worst_z2 = kLargestZSquared;
       int32_t worst = -1;
       for (int32_t m = begin; m < end; ++m) {
@@ -78,7 +92,7 @@ struct RejectOutliers {
       if (worst < 0) return consensus.mean;
       fulls[worst].sigma = -fulls[worst].sigma;
 
-      const double floor = std::fmax(kLargestZSquared, worst_z2 / 2);
+      const double floor = std::max(double{kLargestZSquared}, worst_z2 / 2);
       int32_t allowance = consensus.kept > kMostForSingleSteps ? consensus.kept / 8 : 0;
       for (int32_t m = begin; m < end && allowance > 0; ++m) {
         if (ZSquaredAbove(floor, fulls[m], variance(fulls[m]), consensus) > 0) {
@@ -93,15 +107,11 @@ struct RejectOutliers {
     const int32_t begin = units.Begin(unit);
     const int32_t end = units.End(unit);
     const double a = model[0].a;
-    const double b = model[0].fitted ? model[0].b : kAssumedB;
+    const double b = model[0].WorkingB();
     if (!have_means) {
       means[unit] = Reject(
           begin, end, [&](Measurement full) { return Variance(a, b, full.intensity)(full.sigma); });
       return;
-    }
-    // Each cycle decides afresh.
-    for (int32_t m = begin; m < end; ++m) {
-      if (fulls[m].sigma < 0) fulls[m].sigma = -fulls[m].sigma;
     }
     const Variance variance(a, b, means[unit]);
     means[unit] = Reject(begin, end, [&](Measurement full) { return variance(full.sigma); });
@@ -126,24 +136,28 @@ struct RejectUnsupported {
 
   // Taking the magnitude keeps the expected intensity positive where there is only noise.
   __host__ __device__ double Magnitude(int64_t group) const {
-    return std::fmax(std::fabs(means[units.OfHalf(2 * group)]),
-                     std::fabs(means[units.OfHalf(2 * group + 1)]));
+    return std::max(std::fabs(means[units.OfHalf(2 * group)]),
+                    std::fabs(means[units.OfHalf(2 * group + 1)]));
   }
 
   __host__ __device__ void Examine(int64_t group, double expected) const {
-    int32_t strongest = -1;
+    const double limit = kLargestESquared * expected;
+    int32_t strongest = groups.Begin(group);
+    const int32_t end = groups.End(group);
+    while (strongest < end && fulls[strongest].intensity <= limit) ++strongest;
+    if (strongest == end) return;
+
     double first = 0;
     double second = 0;
     for (int32_t m = groups.Begin(group); m < groups.End(group); ++m) {
       if (fulls[m].sigma <= 0) continue;
       const double intensity = fulls[m].intensity;
-      second = std::fmax(second, std::fmin(first, intensity));
+      second = std::max(second, std::min(first, intensity));
       if (intensity > first) {
         first = intensity;
         strongest = m;
       }
     }
-    const double limit = kLargestESquared * expected;
     if (first <= limit || second >= first / 2) return;
     if (first <= limit * Epsilon(indices[group], rotations)) return;
     if (first <= 6.0 * fulls[strongest].sigma) return;
@@ -186,9 +200,8 @@ Weighting RejectAndWeigh(Stream& stream, const Observations& observations, const
   Weighting weighting = StartWeighting(stream, groups, anomalous);
   const Units& units = weighting.units;
   const int64_t cost = groups.CostOf(groups.fulls());
-  // Equivalents on a single frame say nothing about how errors vary from frame to frame.
   const bool can_fit =
-      fulls.size() >= ErrorModel::kFewestObservations && observations.frames_with_rows > 1;
+      fulls.size() >= ErrorModel::kFewestObservations && CanScale(observations, groups);
   const int cycles = can_fit ? kCycles : 0;
   ForEach(stream, units.size(),
           RejectOutliers{units, weighting.model, /*have_means=*/false, fulls, weighting.means},

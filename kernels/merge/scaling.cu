@@ -13,54 +13,37 @@ namespace {
 // More rounds make real data worse: the scales start to follow errors in the partialities.
 constexpr int kRounds = 3;
 
-// A smaller part says too little about the full intensity to enter a mean.
-constexpr float kLeastFractionInMean = 0.02F;
-
 // A frame too sparse to fit takes the mean scale of its neighbours, over this width in degrees.
 constexpr double kFillingWidth = 1;
 
-// Rows or fulls, as a fit sees them.
-struct Items {
-  DeviceSpan<const Measurement> measurements;
-  DeviceSpan<const float> fractions;  // Empty for fulls.
-
-  __host__ __device__ float Fraction(int32_t i) const {
-    return fractions.empty() ? 1.0F : fractions[i];
-  }
-
-  __host__ __device__ Standardised Standardise(int32_t i) const {
-    const Measurement measurement = measurements[i];
-    if (measurement.sigma == 0) return {};
-    const float precision = 1.0F / measurement.sigma;
-    return {Fraction(i) * precision, measurement.intensity * precision};
-  }
+// Rows or fulls, in both orders.
+struct Arranged {
+  const ItemIndex& index;
+  const Membership& membership;
+  DeviceSpan<const Standardised> by_frame;
+  DeviceSpan<const Member> by_group;
+  // Scales that the items have yet to be divided by. The fit is relative to them. May be empty.
+  DeviceSpan<const double> pending;
 };
 
-struct Member {
-  Standardised value;
-  int32_t frame;
-};
-
-// Each half of a round reads the items in its own order, so both get a copy.
-struct Arrange {
-  Items items;
-  DeviceSpan<const int32_t> item_frame;
-  DeviceSpan<const int32_t> by_unit;
-  DeviceSpan<const int32_t> by_frame;
-  DeviceSpan<Member> unit_order;
-  DeviceSpan<Standardised> frame_order;
-
-  __host__ __device__ void operator()(int64_t i) const {
-    const int32_t item = by_unit[i];
-    const bool in_mean = items.Fraction(item) >= kLeastFractionInMean;
-    unit_order[i] = {in_mean ? items.Standardise(item) : Standardised{}, item_frame[item]};
-    frame_order[i] = items.Standardise(by_frame[i]);
-  }
-};
-
-struct ResetFit {
+struct StartFit {
+  DeviceSpan<const double> pending;
   DeviceSpan<FrameFit> fits;
-  __host__ __device__ void operator()(int64_t frame) const { fits[frame] = {}; }
+
+  __host__ __device__ void operator()(int64_t frame) const {
+    fits[frame] = {.scale = pending.empty() ? 1 : pending[frame]};
+  }
+};
+
+struct MakeRelative {
+  DeviceSpan<const double> pending;
+  DeviceSpan<FrameFit> fits;
+
+  __host__ __device__ void operator()(int64_t frame) const {
+    const double base = pending[frame];
+    const FrameFit fit = fits[frame];
+    fits[frame] = base > 0 ? FrameFit{fit.scale / base, fit.information * base * base} : FrameFit{};
+  }
 };
 
 // The inverse-variance mean of I / (p G), multiplied out so that it needs no division per item.
@@ -120,28 +103,21 @@ struct Smooth {
 };
 
 Buffer<double> FitScales(Stream& stream, const Observations& observations, const Groups& groups,
-                         Items items, const ItemIndex& index, const Membership& membership,
-                         const ScalingOptions& options, Progress progress) {
-  Buffer<Member> unit_order = stream.Allocate<Member>(index.size());
-  Buffer<Standardised> frame_order = stream.Allocate<Standardised>(index.size());
-  ForEach(stream, index.size(),
-          Arrange{items, index.frame, membership.members, index.by_frame, unit_order, frame_order},
-          /*cost=*/4);
-
+                         const Arranged& items, const ScalingOptions& options, Progress progress) {
   const int64_t frames = observations.frames.size();
-  const Units units(membership, options.anomalous);
+  const Units units(items.membership, options.anomalous);
   Buffer<double> means = stream.Allocate<double>(units.size());
   Buffer<FrameFit> fits = stream.Allocate<FrameFit>(frames);
-  ForEach(stream, frames, ResetFit{fits});
-  // A lone frame has no other to be scaled against.
-  const int rounds = observations.frames_with_rows > 1 ? kRounds : 0;
+  ForEach(stream, frames, StartFit{items.pending, fits});
+  const int rounds = CanScale(observations, groups) ? kRounds : 0;
   for (int round = 0; round < rounds; ++round) {
     progress(static_cast<double>(round) / kRounds);
-    ForEach(stream, units.size(), AverageUnit{units, unit_order, fits, means},
-            groups.CostOf(membership));
-    FitFrames(stream,
-              {index.frame_start, frame_order, membership.half_by_frame, units, means, fits});
+    ForEach(stream, units.size(), AverageUnit{units, items.by_group, fits, means},
+            groups.CostOf(items.membership));
+    FitFrames(stream, {items.index.frame_start, items.by_frame, items.membership.half_by_frame,
+                       units, means, fits});
   }
+  ForEach(stream, items.pending.size(), MakeRelative{items.pending, fits});
 
   Buffer<double> scale = stream.Allocate<double>(frames);
   ForEach(stream, frames, Smooth{observations.frames, fits, options.smoothing, scale}, /*cost=*/16);
@@ -188,16 +164,14 @@ Buffer<Measurement> SumFulls(Stream& stream, const Observations& observations,
 }
 
 struct ApplyScale {
-  DeviceSpan<const Measurement> fulls;
-  DeviceSpan<const int32_t> frame;
-  DeviceSpan<const int32_t> members;
+  DeviceSpan<const Member> fulls;
   DeviceSpan<const double> scale;
   DeviceSpan<Measurement> scaled;
 
   __host__ __device__ void operator()(int64_t m) const {
-    const int32_t full = members[m];
-    const double factor = 1 / scale[frame[full]];
-    scaled[m] = Checked(factor * fulls[full].intensity, factor * fulls[full].sigma);
+    const Member full = fulls[m];
+    const double sigma = 1 / (scale[full.frame] * full.value.fraction);
+    scaled[m] = Checked(sigma * full.value.intensity, sigma);
   }
 };
 
@@ -211,19 +185,31 @@ struct Multiply {
 
 Scaled ScalePerFrame(Stream& stream, const Observations& observations, const Groups& groups,
                      const ScalingOptions& options, Progress progress) {
-  Buffer<double> scale =
-      FitScales(stream, observations, groups, {observations.measurements, observations.fraction()},
-                observations.rows, groups.rows, options, [&](double done) { progress(done / 2); });
-  const Buffer<Measurement> fulls = SumFulls(stream, observations, scale);
-  const Buffer<double> correction =
-      FitScales(stream, observations, groups, {.measurements = fulls}, observations.fulls(),
-                groups.fulls(), options, [&](double done) { progress((1 + done) / 2); });
+  Arranged rows{observations.rows, groups.rows, observations.rows_by_frame, groups.rows_by_group};
+  Buffer<double> scale = FitScales(stream, observations, groups, rows, options,
+                                   [&](double done) { progress(done / 2); });
+  const auto refit = [&](const Arranged& fulls) {
+    Buffer<double> correction = FitScales(stream, observations, groups, fulls, options,
+                                          [&](double done) { progress((1 + done) / 2); });
+    ForEach(stream, scale.size(), Multiply{correction, scale});
+    return correction;
+  };
 
-  Buffer<Measurement> scaled = stream.Allocate<Measurement>(fulls.size());
-  ForEach(stream, fulls.size(),
-          ApplyScale{fulls, observations.fulls().frame, groups.fulls().members, correction, scaled},
-          /*cost=*/4);
-  ForEach(stream, scale.size(), Multiply{correction, scale});
+  Buffer<Measurement> scaled = stream.Allocate<Measurement>(observations.fulls().size());
+  if (observations.partials) {
+    const ItemIndex& index = observations.fulls();
+    const Buffer<Measurement> summed = SumFulls(stream, observations, scale);
+    const Items fulls{.measurements = summed, .frame = index.frame};
+    const Buffer<Standardised> by_frame = InFrameOrder(stream, fulls, index.by_frame);
+    const Buffer<Member> by_group = InGroupOrder(stream, fulls, groups.fulls().members);
+    const Buffer<double> correction = refit({index, groups.fulls(), by_frame, by_group});
+    ForEach(stream, scaled.size(), ApplyScale{by_group, correction, scaled}, /*cost=*/2);
+  } else {
+    // The rows are the fulls, so the resident copies serve again.
+    rows.pending = scale;
+    refit(rows);
+    ForEach(stream, scaled.size(), ApplyScale{rows.by_group, scale, scaled}, /*cost=*/2);
+  }
   return {.fulls = std::move(scaled), .frame_scale = std::move(scale)};
 }
 

@@ -52,7 +52,7 @@ enum class LaueClass : uint8_t { k1, k2m, kMmm, k4m, k4mmm, k3, k31m, k3m1, k6m,
 // CCP4's choice of one index from each set of equivalents and their Friedel mates.
 struct AsymmetricUnit {
   LaueClass laue_class = LaueClass::k1;
-  // A positive multiple of the change of basis to the group's reference setting.
+  // 24 times the change of basis to the group's reference setting, or the identity if it is in it.
   std::array<int8_t, 9> to_reference = {1, 0, 0, 0, 1, 0, 0, 0, 1};
 
   __host__ __device__ bool Contains(Miller i) const {
@@ -89,6 +89,13 @@ struct AsymmetricUnit {
         return h >= 0 && l >= h && k >= l;
     }
     return false;
+  }
+
+  // False only if no index (h, k, l) is inside, for any l.
+  __host__ __device__ bool MayContainLine(int h, int k) const {
+    const auto& m = to_reference;
+    const bool is_reference = m[0] == 1 && m[4] == 1 && m[8] == 1;
+    return !is_reference || Contains(Miller::Of(h, k, h)) || Contains(Miller::Of(h, k, INT16_MAX));
   }
 };
 

@@ -30,15 +30,12 @@ std::string DescribeSweep(const v1::JobSpec& spec, const std::vector<FileSummary
 
 void DiagnoseScaling(const v1::JobSpec& spec, const ObservationsSpec::Value& data,
                      const Groups& groups, const Merged& merged, std::vector<std::string>& out) {
-  const AgreementSums& sums = merged.overall.sums.pooled;
-  const auto with_equivalents =
-      sums.observations - (sums.unique - static_cast<int64_t>(sums.sigma_tau.n));
   if (data.observations.frames_with_rows == 1) {
     out.emplace_back("all rows are on one frame, so there is nothing to scale");
-  } else if (with_equivalents * 20 < sums.observations) {
-    out.push_back(absl::StrCat("only ", WithCommas(with_equivalents), " of ",
-                               WithCommas(sums.observations),
-                               " observations have an equivalent, so the scales stay near 1"));
+  } else if (!CanScale(data.observations, groups)) {
+    out.push_back(absl::StrCat("only ", WithCommas(groups.fulls_with_equivalents), " of ",
+                               WithCommas(data.observations.fulls().size()),
+                               " observations have an equivalent, so the scales stay at 1"));
   }
   if (!merged.error_model.fitted) {
     out.push_back(absl::StrCat("the error model needs ", ErrorModel::kFewestObservations,

@@ -161,7 +161,7 @@ void WarnOfAssumptions(const std::vector<FileHeader>& headers, v1::JobPlan& plan
 // The bytes per row are those of the worst case, in which no two rows are equivalent.
 void EstimateMemory(const std::vector<FileHeader>& headers, v1::JobPlan& plan) {
   constexpr int64_t kFixed = 2 << 20;
-  constexpr int64_t kDevicePerRow = 160;
+  constexpr int64_t kDevicePerRow = 180;
   constexpr int64_t kDevicePerPartial = 40;
   constexpr int64_t kHostPerRow = 2 * sizeof(MergedReflection);
   int64_t device = kFixed;

@@ -10,7 +10,8 @@
 
 namespace hearth::merge {
 
-// The rows of a merged file that hearth wrote. Columns that it lacks are 0.
+// The `count` rows of a little-endian MTZ file whose columns are the first of MergedReflection's
+// fields. The rest are 0.
 absl::StatusOr<std::vector<MergedReflection>> ReadMergedRows(const std::string& path,
                                                              int64_t count);
 

@@ -195,6 +195,8 @@ double NormalisedError(const Simulation& simulation, std::span<const MergedRefle
         std::ranges::lower_bound(simulation.truth, Ordered(index), {},
                                  [](const TrueIntensity& known) { return Ordered(known.index); });
     if (truth == simulation.truth.end() || truth->index != index) return NAN;
+    if (row.count_plus + row.count_minus == 0)
+      sums.Add(row.mean / row.sigma, truth->plus / row.sigma);
     if (row.count_plus > 0) sums.Add(row.plus / row.sigma_plus, truth->plus / row.sigma_plus);
     if (row.count_minus > 0) sums.Add(row.minus / row.sigma_minus, truth->minus / row.sigma_minus);
   }

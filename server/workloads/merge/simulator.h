@@ -15,7 +15,7 @@ namespace hearth::merge {
 
 // The defaults are the benchmark: tetragonal lysozyme, about 10^6 fulls.
 struct SimulationOptions {
-  uint64_t seed = 1;
+  int seed = 1;
   std::string space_group = "P 43 21 2";
   Cell cell = {79, 79, 38, 90, 90, 90};
   double d_min = 1.25;       // In angstroms.
@@ -60,8 +60,9 @@ struct Simulation {
 // through the Ewald sphere. The same options give the same data.
 absl::StatusOr<Simulation> Simulate(const SimulationOptions& options);
 
-// The root mean square of (merged - truth) / sigma over I(+) and I(-), after one overall scale is
-// fitted. Honest sigmas give 1. NaN if a reflection is not among the truth.
+// The root mean square of (merged - truth) / sigma over I(+) and I(-), or the mean in a
+// centrosymmetric group, after one overall scale is fitted. Honest sigmas give 1. NaN if a
+// reflection is not among the truth.
 double NormalisedError(const Simulation& simulation, std::span<const MergedReflection> merged);
 
 }  // namespace hearth::merge

@@ -54,7 +54,9 @@ LaueClass LaueClassOf(const gemmi::SpaceGroup& group) {
 
 const gemmi::SpaceGroup* Lookup(std::string name, const Cell& cell) {
   // Screw axes are also typed as P2(1)2(1)2(1).
-  std::erase_if(name, [](char c) { return c == '(' || c == ')'; });
+  if (name.find('(') != std::string::npos) {
+    std::erase_if(name, [](char c) { return c == '(' || c == ')'; });
+  }
   absl::StripAsciiWhitespace(&name);
   if (name.empty() || !std::ranges::all_of(name, absl::ascii_isprint)) return nullptr;
   if (absl::ascii_isdigit(name[0])) {

@@ -56,7 +56,7 @@ std::vector<uint64_t> Bits(const std::vector<FrameFit>& fits) {
 
 // Sizes on each side of every vector, warp and block width, with outliers and undefined means.
 Frames AwkwardFrames() {
-  std::mt19937 random(7);  // NOLINT(*-random-generator-seed)
+  std::mt19937 random(7);
   std::normal_distribution<> normal;
   Frames frames;
   for (const int size : {0, 1, 19, 20, 21, 23, 31, 32, 33, 63, 65, 127, 128, 129, 255, 257, 1003}) {

@@ -101,7 +101,7 @@ class WeightingTest : public testing::DeviceTest {
 
   // Wilson-distributed groups of eight, whose true variance is a^2 (sigma^2 + (b I)^2).
   static std::vector<Group> Noisy(int count, double a, double b) {
-    std::mt19937 random(11);  // NOLINT(*-random-generator-seed)
+    std::mt19937 random(11);
     std::normal_distribution<> normal;
     std::vector<Group> groups(count);
     for (Group& group : groups) {
@@ -159,7 +159,7 @@ TEST_P(WeightingTest, ADiscordantPairStaysUnlessOneIsImpossiblyStrong) {
 }
 
 TEST_P(WeightingTest, AHugeGroupLosesExactlyItsOutliers) {
-  std::mt19937 random(3);  // NOLINT(*-random-generator-seed)
+  std::mt19937 random(3);
   std::normal_distribution<float> noise(0, 1);
   Group group;
   for (int i = 0; i < 5000; ++i) {

@@ -62,7 +62,7 @@ TEST(JobFiles, DamagedGzipIsRefused) {
 }
 
 TEST(LineReader, EveryLineEndGivesTheSameLinesAndNumbers) {
-  std::mt19937 random(5);  // NOLINT(*-random-generator-seed)
+  std::mt19937 random(5);
   std::vector<std::string> lines(3000);
   for (std::string& line : lines) line = RandomText(random() % 4 == 0 ? 0 : random() % 600);
   lines.back() = "the last has no end";

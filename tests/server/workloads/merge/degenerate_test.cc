@@ -8,7 +8,6 @@
 namespace hearth::merge {
 namespace {
 
-using ::testing::DoubleNear;
 using ::testing::Each;
 using testing::FailsWith;
 using ::testing::HasSubstr;
@@ -82,7 +81,7 @@ TEST_P(Degenerate, OneFrameOrOneRowIsMergedAsItIs) {
   for (const size_t rows : {data_.rows.size(), size_t{1}}) {
     data_.rows.erase(data_.rows.begin(), data_.rows.end() - static_cast<ptrdiff_t>(rows));
     ASSERT_OK_AND_ASSIGN(const Answer answer, Merge(data_));
-    EXPECT_THAT(answer.Scales(), Each(DoubleNear(1, 0.05)));
+    EXPECT_THAT(answer.Scales(), Each(1));
     EXPECT_EQ(answer.result.error_model().a(), 1);
     EXPECT_EQ(answer.result.error_model().b(), 0);
     EXPECT_FALSE(answer.result.error_model().has_isa());
@@ -170,7 +169,7 @@ TEST_P(Degenerate, TheOrderOfRowsAndTheFormatChangeNoBit) {
   // Some rows share an index and a frame, so only their values can order them.
   for (int i = 0; i < 300; ++i) data_.rows.emplace_back(data_.rows[i]).intensity += 5;
   ASSERT_OK_AND_ASSIGN(const Answer sorted, Merge(data_));
-  std::ranges::shuffle(data_.rows, std::mt19937(1));  // NOLINT(*-random-generator-seed)
+  std::ranges::shuffle(data_.rows, std::mt19937(1));
   EXPECT_TRUE(Merge(data_).value().Bits() == sorted.Bits());
   const std::string xds = folder().Write("XDS_ASCII.HKL.gz", testing::Gzip(XdsText(data_)));
   EXPECT_TRUE(MergeFiles({xds}).value().Bits() == sorted.Bits());

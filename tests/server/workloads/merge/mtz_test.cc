@@ -157,7 +157,7 @@ TEST_F(MtzTest, AFileCutAnywhereIsRefused) {
 }
 
 TEST_F(MtzTest, ADamagedHeaderIsReadOrRefusedButNeverFatal) {
-  std::mt19937 random(13);  // NOLINT(*-random-generator-seed)
+  std::mt19937 random(13);
   const size_t header = bytes_.find("VERS MTZ");
   const std::string letters = " -.0159XYZ,'\xff";
   for (int trial = 0; trial < 400; ++trial) {

@@ -11,7 +11,6 @@ namespace hearth::merge {
 namespace {
 
 using google::protobuf::Struct;
-using ::testing::DoubleNear;
 using ::testing::Each;
 using ::testing::HasSubstr;
 
@@ -105,7 +104,7 @@ TEST_P(RealData, AWedgeWithAlmostNoEquivalentsIsMergedWithAWarning) {
   ASSERT_OK_AND_ASSIGN(const Answer answer, MergeFiles({Reference("xds_wedge/XDS_ASCII.HKL.gz")}));
   EXPECT_EQ(answer.result.rows().misfit(), 124);
   EXPECT_EQ(answer.result.overall().n_unique(), 3190);
-  EXPECT_THAT(answer.Scales(), Each(DoubleNear(1, 0.05)));
+  EXPECT_THAT(answer.Scales(), Each(1));
   EXPECT_EQ(answer.result.error_model().a(), 1);
   EXPECT_EQ(answer.result.error_model().b(), 0);
   EXPECT_THAT(answer.Warnings(), HasSubstr("have an equivalent"));

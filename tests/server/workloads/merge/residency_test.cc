@@ -38,19 +38,19 @@ TEST_P(MergeResidency, OnlyWhatAChangeAffectsIsRebuilt) {
 
 TEST_P(MergeResidency, WarmEqualsColdAfterAnySequenceUnderATightBudget) {
   std::vector<std::string> files;
-  for (const uint64_t seed : {1, 2, 3}) {
+  for (const int seed : {1, 2, 3}) {
     SimulationOptions options = seed == 1 ? SmallCrystal() : SmallCrystalWithPartials();
     options.seed = seed;
     options.d_min = 5;
     options.frames = 10;
-    options.cell[2] += 0.01 * static_cast<double>(seed);
+    options.cell[2] += 0.01 * seed;
     files.push_back(Save(Simulate(options).value()));
   }
   ASSERT_OK_AND_ASSIGN(const auto tight, Device::Open(GetParam(), {.budget_bytes = 400'000}));
   Executor warm(*tight);
   warm.EvictOnDemand();
 
-  std::mt19937 random(2024);  // NOLINT(*-random-generator-seed)
+  std::mt19937 random(2024);
   const auto pick = [&](const std::vector<std::string>& choices) {
     return choices[random() % choices.size()] + " ";
   };

@@ -34,6 +34,7 @@ TEST(SpaceGroup, EverySettingAgreesWithGemmiOnEveryKindOfReflection) {
           IsAbsent(index, absences) == operations.is_systematically_absent(hkl) &&
           IsCentric(index, rotations) == operations.is_reflection_centric(hkl) &&
           Epsilon(index, rotations) == operations.epsilon_factor_without_centering(hkl);
+      ASSERT_TRUE(!asu.is_in(hkl) || group.point_group.asu.MayContainLine(hkl[0], hkl[1]));
       ASSERT_TRUE(agree) << group.name << " " << hkl[0] << " " << hkl[1] << " " << hkl[2];
     }
   }

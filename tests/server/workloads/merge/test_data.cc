@@ -1,6 +1,6 @@
 #include "tests/server/workloads/merge/test_data.h"
 
-#include <fcntl.h>
+#include <sys/mman.h>
 
 #include "absl/strings/str_format.h"
 #include "tests/support/files.h"
@@ -47,8 +47,8 @@ std::string MtzBytes(const Simulation& simulation) {
 }
 
 absl::StatusOr<UnmergedFile> Parse(const std::string& contents) {
-  const testing::TempFolder folder;
-  HEARTH_ASSIGN_OR_RETURN(const File file, File::Open(folder.Write("data", contents), O_RDONLY));
+  const File file(::memfd_create("data", MFD_CLOEXEC), "data");
+  HEARTH_RETURN_IF_ERROR(file.Write(contents));
   return ReadUnmerged(file, [](double) { return absl::OkStatus(); });
 }
 

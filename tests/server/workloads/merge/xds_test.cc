@@ -43,7 +43,7 @@ std::string Read(const std::string& text) {
 }
 
 ::testing::AssertionResult Refused(const std::string& text, const std::string& message) {
-  return FailsWith(Parse(text), absl::StatusCode::kInvalidArgument, "/data: " + message);
+  return FailsWith(Parse(text), absl::StatusCode::kInvalidArgument, "data: " + message);
 }
 
 TEST(Xds, KeepsSoundRowsAndCountsTheRest) {
