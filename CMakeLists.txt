@@ -32,5 +32,6 @@ add_subdirectory(client/cpp)
 add_subdirectory(client/cli)
 
 if(HEARTH_TESTS)
+  add_subdirectory(bench)
   add_subdirectory(tests)
 endif()

@@ -1,11 +1,14 @@
 // hearth-simulate: writes an unmerged MTZ file of simulated rotation data.
 
-#include <CLI/CLI.hpp>
 #include <cstdio>
 #include <string>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "base/flags.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "base/version.h"
 #include "server/workloads/merge/simulator.h"
 
 namespace hearth::merge {
@@ -21,30 +24,41 @@ absl::Status Write(const SimulationOptions& options, const std::string& path) {
   return absl::OkStatus();
 }
 
+absl::Status ParseCell(const std::string& text, Cell& cell) {
+  const std::vector<std::string> words =
+      absl::StrSplit(text, absl::ByAnyChar(" ,"), absl::SkipEmpty());
+  if (words.size() != cell.size()) return absl::InvalidArgumentError("a cell has six numbers");
+  for (size_t i = 0; i < cell.size(); ++i)
+    HEARTH_RETURN_IF_ERROR(ParseFlagValue(words[i], cell[i]));
+  return absl::OkStatus();
+}
+
 int Main(int argc, char** argv) {
   SimulationOptions options;
   std::string path;
-  CLI::App app("Simulates rotation data. The defaults give about a million fulls of lysozyme.");
-  app.add_option("-o,--output", path, "The unmerged MTZ file to write")->required();
-  app.option_defaults()->always_capture_default();
-  app.add_option("--seed", options.seed, "The same seed gives the same file");
-  app.add_option("--space-group", options.space_group, "A symbol or a number");
-  app.add_option("--cell", options.cell, "a b c in angstroms, alpha beta gamma in degrees");
-  app.add_option("--d-min", options.d_min, "The resolution limit, in angstroms");
-  app.add_option("--wavelength", options.wavelength, "In angstroms");
-  app.add_option("--frames", options.frames, "The number of images");
-  app.add_option("--start", options.start, "The first angle, in degrees");
-  app.add_option("--step", options.step, "The rotation per image, in degrees");
-  app.add_option("--mosaicity", options.mosaicity,
-                 "The rocking curve's standard deviation, in degrees; above 0 it gives partials");
-  app.add_option("-a", options.a, "The true variance is a^2 (sigma^2 + (b I)^2)");
-  app.add_option("-b", options.b, "See -a");
-  app.add_option("--zingers", options.zingers, "The fraction of spots with a large false signal");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
+  const CommandLine command_line(
+      "hearth-simulate",
+      "Simulates rotation data. The defaults give about a million fulls of lysozyme.", Version());
+  const Flags flags = command_line.flags();
+  const auto add = [&](const char* name, const char* placeholder, const char* help, auto& target) {
+    flags.Option(name, placeholder, absl::StrCat(help, ". Default: ", target), target);
+  };
+  flags.Option("-o,--output", "PATH", "The unmerged MTZ file to write", path).Required();
+  add("--seed", "N", "The same seed gives the same file", options.seed);
+  add("--space-group", "SG", "A symbol or a number", options.space_group);
+  flags.Custom("--cell", "A,B,C,ALPHA,BETA,GAMMA", "Default: " + FormatCell(options.cell),
+               [&](const std::string& text) { return ParseCell(text, options.cell); });
+  add("--d-min", "A", "The resolution limit", options.d_min);
+  add("--wavelength", "A", "The wavelength", options.wavelength);
+  add("--frames", "N", "The number of images", options.frames);
+  add("--start", "DEG", "The first angle", options.start);
+  add("--step", "DEG", "The rotation per image", options.step);
+  add("--mosaicity", "DEG", "The rocking curve's standard deviation; above 0 it gives partials",
+      options.mosaicity);
+  add("-a", "X", "The true variance is a^2 (sigma^2 + (b I)^2)", options.a);
+  add("-b", "X", "See -a", options.b);
+  add("--zingers", "X", "The fraction of spots with a large false signal", options.zingers);
+  if (const std::optional<int> code = command_line.Parse(argc, argv)) return *code;
   const absl::Status status = Write(options, path);
   if (status.ok()) return 0;
   std::fprintf(stderr, "hearth-simulate: %s\n", std::string(status.message()).c_str());
@@ -54,5 +68,4 @@ int Main(int argc, char** argv) {
 }  // namespace
 }  // namespace hearth::merge
 
-// NOLINTNEXTLINE(bugprone-exception-escape): CLI11 throws only if an option is declared wrongly.
 int main(int argc, char** argv) { return hearth::merge::Main(argc, argv); }

@@ -1,0 +1,11 @@
+add_executable(hearth-bench
+  fresh_daemon.cc
+  main.cc
+  measure.cc
+  merge_suite.cc
+  service_suite.cc
+  suite.cc)
+target_compile_options(hearth-bench PRIVATE -O0)  # Only what it calls is timed.
+target_link_libraries(hearth-bench
+  PRIVATE hearth_client hearth_flags hearth_merge hearth_system hearth_version)
+add_dependencies(hearth-bench hearth hearthd hearth-simulate hearth-worker)

@@ -1,0 +1,40 @@
+#ifndef BENCH_SUITE_H_
+#define BENCH_SUITE_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "hearth/v1/job.pb.h"
+
+namespace hearth::bench {
+
+// Where a case runs.
+struct Place {
+  std::string device;  // Its id.
+  int cores = 1;
+
+  // "cpu, 1 core" or "cuda:0".
+  std::string Name() const;
+};
+
+struct Setting {
+  std::string folder;  // For scratch files. It is removed afterwards.
+  bool peers = true;
+  // One core, then all cores if there are more, then the first GPU if there is one.
+  std::vector<Place> places;
+};
+
+// Prints a line of the report. `target` is in words.
+void Report(const std::string& what, const std::string& figure, const std::string& target = "");
+
+// "scale 12.0 ms, merge 3.1 ms".
+std::string Stages(const v1::Report& report);
+
+// A suite prints its figures as it goes. A missed target is not an error; a wrong answer is.
+absl::Status RunServiceSuite(const Setting& setting);
+absl::Status RunMergeSuite(const Setting& setting);
+
+}  // namespace hearth::bench
+
+#endif  // BENCH_SUITE_H_

@@ -1,0 +1,124 @@
+// `hearth merge` as a user runs it, with the real daemon and worker.
+
+#include <filesystem>
+
+#include "absl/strings/str_join.h"
+#include "google/protobuf/util/json_util.h"
+#include "tests/support/daemon.h"
+#include "tests/support/status.h"
+
+namespace hearth {
+namespace {
+
+using ::testing::HasSubstr;
+
+class MergeCommand : public ::testing::Test {
+ protected:
+  std::string Simulate(const std::string& name, const std::string& seed = "1") const {
+    const ProcessResult result = testing::RunToEnd(
+        testing::CommandFor("hearth-simulate", {"-o", folder_.Path(name), "--seed", seed, "--d-min",
+                                                "5", "--frames", "30", "--step", "3"}));
+    EXPECT_EQ(result.exit.code, 0) << result.err;
+    return folder_.Path(name);
+  }
+
+  v1::Job Merge(const testing::TestDaemon& daemon, std::vector<std::string> arguments) const {
+    arguments.insert(arguments.begin(), {"merge", "--json", "-o", output_});
+    const ProcessResult result = daemon.Hearth(arguments);
+    EXPECT_EQ(result.exit.code, 0) << result.err;
+    v1::Job job;
+    EXPECT_TRUE(google::protobuf::util::JsonStringToMessage(result.out, &job).ok()) << result.out;
+    return job;
+  }
+
+  static std::string Resident(const v1::Job& job) {
+    return absl::StrJoin(job.report().resident(), " ", [](std::string* out, const auto& use) {
+      *out += use.kind() + (use.hit() ? ":hit" : ":miss");
+    });
+  }
+
+  const testing::TempFolder folder_;
+  const std::string output_ = folder_.Path("out.mtz");
+};
+
+TEST_F(MergeCommand, RealDataStayResidentUnderTheirContent) {
+  REQUIRE_REFERENCE();
+  const testing::TestDaemon daemon;
+  const std::string input = testing::ReferencePath("merge/hypf/unmerged.mtz.gz");
+  const v1::Job cold = Merge(daemon, {input, "--model", "per_frame", "--space-group", "R32"});
+  EXPECT_EQ(cold.merge().n_fulls(), 23'255);
+  EXPECT_LE(cold.merge().overall().r_meas(), 0.091);
+  const int64_t uploaded = daemon.Status().uploaded_bytes();
+  EXPECT_EQ(uploaded, std::filesystem::file_size(input));
+  const std::string merged = ReadFile(output_).value();
+
+  const std::string renamed = folder_.Write("renamed copy", ReadFile(input).value());
+  for (const std::string& path : {input, renamed}) {
+    const v1::Job warm = Merge(daemon, {path, "--model", "per_frame", "--space-group", "R32"});
+    EXPECT_EQ(Resident(warm), "observations:hit groups:hit");
+    EXPECT_LT(warm.report().bytes_to_device(), 64 << 10);
+    EXPECT_TRUE(ReadFile(output_).value() == merged);
+  }
+  EXPECT_EQ(Resident(Merge(daemon, {input})), "observations:hit groups:miss");
+  EXPECT_EQ(daemon.Status().uploaded_bytes(), uploaded);
+}
+
+TEST_F(MergeCommand, AFileRewrittenWithItsSizeAndTimeMisses) {
+  const testing::TestDaemon daemon;
+  const std::string input = Simulate("data.mtz");
+  const v1::Job before = Merge(daemon, {input, "--no-scale"});
+  const auto modified = std::filesystem::last_write_time(input);
+  std::string bytes = ReadFile(input).value();
+  // The last byte of the intensity in row 100 holds its exponent. A row has 11 columns.
+  bytes[80 + 4 * (11 * 100 + 5) + 3] ^= 1;
+  ASSERT_OK(WriteFile(input, bytes));
+  std::filesystem::last_write_time(input, modified);
+  const v1::Job after = Merge(daemon, {input, "--no-scale"});
+  EXPECT_EQ(Resident(after), "rows:miss observations:miss groups:miss");
+  EXPECT_NE(after.merge().overall().mean_i(), before.merge().overall().mean_i());
+}
+
+TEST_F(MergeCommand, ABadFileIsNamedAndTheWorkerLives) {
+  const testing::TestDaemon daemon;
+  const std::string good = Simulate("data.mtz");
+  const std::string cut = folder_.Write("cut.mtz", ReadFile(good).value().substr(0, 5000));
+  const ProcessResult result = daemon.Hearth({"merge", good, cut, "-o", output_});
+  EXPECT_EQ(result.exit.code, 2);
+  EXPECT_THAT(result.err, HasSubstr("cut.mtz: the MTZ header cannot be read: it is truncated"));
+  EXPECT_FALSE(std::filesystem::exists(output_));
+  EXPECT_EQ(Merge(daemon, {good}).merge().space_group(), "P 43 21 2");
+  EXPECT_EQ(daemon.Status().devices(0).worker_restarts(), 0);
+}
+
+TEST_F(MergeCommand, ADryRunShowsTheDefaultsAndBuildsNothing) {
+  const testing::TestDaemon daemon;
+  const ProcessResult result =
+      daemon.Hearth({"merge", Simulate("data.mtz"), "--dry-run", "--json"});
+  v1::JobPlan plan;
+  ASSERT_TRUE(google::protobuf::util::JsonStringToMessage(result.out, &plan).ok()) << result.err;
+  EXPECT_EQ(plan.spec().merge().space_group(), "P 43 21 2");
+  EXPECT_EQ(plan.spec().merge().model(), v1::MergeRequest::PER_FRAME);
+  EXPECT_EQ(plan.resident_size(), 3);
+  EXPECT_EQ(daemon.Connect().ListResident().value().values_size(), 0);
+}
+
+TEST_F(MergeCommand, TheStrictWorkerGivesTheScalesOfTheCpu) {
+  const testing::TestDaemon daemon({"--worker", testing::ProgramPath("hearth-worker-strict")});
+  const std::string input = Simulate("data.mtz");
+  const v1::Job strict = Merge(daemon, {input, "--device", "strict"});
+  const v1::Job cpu = Merge(daemon, {input, "--device", "cpu"});
+  EXPECT_EQ(strict.report().device().kind(), "strict");
+  ASSERT_EQ(strict.merge().frames_size(), 30);
+  for (int i = 0; i < 30; ++i) {
+    EXPECT_EQ(strict.merge().frames(i).scale(), cpu.merge().frames(i).scale());
+  }
+}
+
+TEST_F(MergeCommand, DoctorTestsTheWorkload) {
+  const ProcessResult result = testing::TestDaemon().Hearth({"doctor", "--self-test"});
+  EXPECT_EQ(result.exit.code, 0) << result.out << result.err;
+  EXPECT_THAT(result.out, HasSubstr("against the truth"));
+}
+
+}  // namespace
+}  // namespace hearth
