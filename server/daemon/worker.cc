@@ -68,7 +68,6 @@ absl::Status ToStatus(const internal::Error& error) {
     case absl::StatusCode::kFailedPrecondition:
     case absl::StatusCode::kResourceExhausted:
     case absl::StatusCode::kUnimplemented:
-    case absl::StatusCode::kCancelled:
       return {code, error.message()};
     default:
       return absl::InternalError(error.message());
@@ -183,6 +182,7 @@ absl::Status Worker::Serve(const std::shared_ptr<Channel>& channel, int pid) {
 void Worker::Deliver(Reply reply) {
   std::unique_lock lock(mutex_);
   if (reply.has_memory()) *status_.mutable_memory() = reply.memory();
+  if (reply.error().fatal()) Disconnect("");
   const auto found = pending_.find(reply.call());
   if (found == pending_.end()) return;
   const std::shared_ptr<PendingCall> call = found->second;

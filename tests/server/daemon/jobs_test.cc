@@ -108,6 +108,17 @@ TEST_F(JobsTest, AKilledWorkerFailsItsJobButNotAQueuedJobOrAPlan) {
   EXPECT_EQ(Device().worker_restarts(), 1);
 }
 
+TEST_F(JobsTest, AfterAFatalErrorTheNextJobGetsANewWorker) {
+  BackgroundJob doomed = Begin("fatal " + gate());
+  ASSERT_TRUE(WorkerHasWaitingJob());
+  BackgroundJob queued = Begin("abc");
+  ASSERT_TRUE(HasJobs(1, 1));
+  OpenGate();
+  EXPECT_TRUE(FailsWith(doomed.Wait(), StatusCode::kInternal, "the device is lost"));
+  EXPECT_OK(queued.Wait());
+  EXPECT_EQ(Device().worker_restarts(), 1);
+}
+
 TEST_F(JobsTest, AFileThatCrashesTheWorkerFailsOnlyItsOwnJob) {
   EXPECT_TRUE(FailsWith(Run("crash"), StatusCode::kAborted, "was killed"));
   EXPECT_TRUE(FailsWith(Run("crash-plan"), StatusCode::kAborted, "was killed"));
@@ -131,7 +142,7 @@ TEST_F(JobsTest, CancellingEndsQueuedAndRunningJobsAndKeepsTheWorker) {
 TEST_F(JobsTest, TheWorkersCodesThatWouldMisleadAClientBecomeInternal) {
   EXPECT_TRUE(FailsWith(Run("error 3"), StatusCode::kInvalidArgument, "as scripted"));
   EXPECT_TRUE(FailsWith(Run("error 9"), StatusCode::kFailedPrecondition, "as scripted"));
-  for (const char* script : {"error 0", "error 5", "error 10", "error 14"}) {
+  for (const char* script : {"error 0", "error 1", "error 5", "error 10", "error 14"}) {
     EXPECT_TRUE(FailsWith(Run(script), StatusCode::kInternal, "as scripted")) << script;
   }
 }
