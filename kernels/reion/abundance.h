@@ -4,21 +4,16 @@
 // How much of the matter lies in halos that shine: U, over the whole universe, and C, in a region
 // of known size and overdensity. Both are integrals of a weight over the halos' mass fraction.
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
 #include "kernels/reion/conditional.h"
 #include "kernels/reion/cosmology.h"
+#include "kernels/reion/mass_function.h"
 #include "kernels/reion/parameters.h"
 
 namespace hearth::reion {
-
-// dn/dln M in 1/Mpc^3.
-double HaloDensity(const Cosmology& cosmology, MassFunction function, double redshift, double mass);
-
-// The mass of a halo whose virial temperature is `kelvin` (Barkana & Loeb 2001).
-double VirialMass(const Cosmology& cosmology, double redshift, double kelvin,
-                  double molecular_weight);
 
 // Park et al. 2019. With a constant efficiency they are HII_EFF_FACTOR and F_STAR10.
 enum class Weight : uint8_t {
@@ -47,9 +42,27 @@ class Abundance {
   ConditionalTable ConditionalRate(Weight weight, double redshift, double radius) const;
 
  private:
+  // A node of the rule for U.
+  struct Halo {
+    HaloScale scale;
+    std::array<double, 2> weights;  // By Weight, times the node's share of ln M.
+  };
+
+  double LogWeight(Weight weight, double mass) const;
+  std::vector<double> PanelEdges(double least_mass, double greatest_mass) const;
+  std::vector<Halo> HalosAbove(double least_mass) const;
+  ConditionalTable IntegrateOverMass(Weight weight, double redshift, double region_mass) const;
+
+  // k in C = weight erfc(k (delta_c - delta)), or 0 if the region is too light to hold a source.
+  double Steepness(double redshift, double radius) const;
+
   const Cosmology& cosmology_;
   SourceParameters sources_;
   Threshold threshold_;
+  double log_f_star10_;
+  double log_f_esc10_;
+  double log_photons_;
+  std::vector<Halo> halos_;  // Empty if the least mass depends on redshift.
 };
 
 }  // namespace hearth::reion

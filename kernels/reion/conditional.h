@@ -8,7 +8,6 @@
 #include <cmath>
 #include <cstdint>
 
-#include "absl/functional/function_ref.h"
 #include "kernels/device/stream.h"
 #include "kernels/reion/float_math.h"
 
@@ -18,6 +17,14 @@ namespace hearth::reion {
 // crowds the pieces towards the barrier, where the function bends most.
 struct ConditionalTable {
   static constexpr int kPieces = 16;
+  static constexpr int kKnots = 3 * kPieces + 1;
+  static constexpr float kLastPosition = kPieces - 0x1p-19f;
+
+  // Where Fit needs the function: top - delta, rising from 0 to top + 1.
+  static std::array<double, kKnots> Depths(double top);
+
+  static ConditionalTable Fit(double top, const std::array<double, kKnots>& values,
+                              double saturated);
 
   // cubic[power][piece], in the position within the piece, from 0 to 1.
   std::array<std::array<float, kPieces>, 4> cubic = {};
@@ -34,8 +41,6 @@ struct ConditionalTable {
     return Exp2(cubic[0][piece] +
                 t * (cubic[1][piece] + t * (cubic[2][piece] + t * cubic[3][piece])));
   }
-
-  static constexpr float kLastPosition = kPieces - 0x1p-19f;
 };
 
 // Of a function's values over a grid.
@@ -54,6 +59,8 @@ struct GridLookUp {
   ConditionalTable table;
   float growth = 1;            // A cell's overdensity is delta = growth max(-1, density).
   bool times_density = false;  // Whether `out` is multiplied by 1 + delta. The total never is.
+
+  __host__ __device__ float Overdensity(float density) const { return growth * Max(density, -1); }
 };
 
 // Sets out[i] to the table's value at each cell's overdensity, and returns their total as one
@@ -61,6 +68,12 @@ struct GridLookUp {
 // empty if only the total is wanted. Every device gives the same bits.
 Buffer<GridTotal> LookUpGrid(Stream& stream, const GridLookUp& look_up,
                              DeviceSpan<const float> density, DeviceSpan<float> out);
+
+// The form that LookUpGrid takes on an accelerator, and the one that it takes on the CPU.
+Buffer<GridTotal> LookUpGridPlainly(Stream& stream, const GridLookUp& look_up,
+                                    DeviceSpan<const float> density, DeviceSpan<float> out);
+Buffer<GridTotal> LookUpGridWithSimd(Stream& stream, const GridLookUp& look_up,
+                                     DeviceSpan<const float> density, DeviceSpan<float> out);
 
 }  // namespace hearth::reion
 

@@ -22,14 +22,21 @@ inline constexpr float kExp2Limit = 100;
 // Adding it leaves no bits for a fraction, and the integer in the lowest bits.
 inline constexpr float kFloatRounder = 0x1.8p23f;
 
+// Of the polynomial for 2^r where |r| <= 1/2.
+inline constexpr float kExp2Fifth = 0.0013390863f;
+inline constexpr float kExp2Fourth = 0.0096760319f;
+inline constexpr float kExp2Third = 0.055503571f;
+inline constexpr float kExp2Second = 0.24022107f;
+inline constexpr float kExp2First = 0.69314719f;
+
 // 2^x, to a relative 3e-7.
 __host__ __device__ inline float Exp2(float x) {
   x = Clamp(x, -kExp2Limit, kExp2Limit);
   const float shifted = x + kFloatRounder;
   const float r = x - (shifted - kFloatRounder);
   const float mantissa =
-      1.0f + r * (0.69314719f +
-                  r * (0.24022107f + r * (0.055503571f + r * (0.0096760319f + r * 0.0013390863f))));
+      1 +
+      r * (kExp2First + r * (kExp2Second + r * (kExp2Third + r * (kExp2Fourth + r * kExp2Fifth))));
   return BitCast<float>(BitCast<uint32_t>(mantissa) + (BitCast<uint32_t>(shifted) << 23));
 }
 

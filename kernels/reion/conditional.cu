@@ -1,0 +1,70 @@
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/device/reduce.cuh"
+#include "kernels/reion/conditional.h"
+
+namespace hearth::reion {
+namespace {
+
+struct LookUpCell {
+  GridLookUp look_up;
+  DeviceSpan<const float> density;
+  DeviceSpan<float> out;
+
+  __host__ __device__ void operator()(int64_t cell, GridTotal& total) const {
+    const float delta = look_up.Overdensity(density[cell]);
+    const float value = look_up.table(delta);
+    total += {value, value};
+    if (!out.empty()) out[cell] = look_up.times_density ? value * (1 + delta) : value;
+  }
+};
+
+}  // namespace
+
+// A piece has knots at 0, 1/4, 3/4 and 1. These are Chebyshev's extrema, which keep the error even,
+// and neighbours share their ends, so the function is continuous.
+std::array<double, ConditionalTable::kKnots> ConditionalTable::Depths(double top) {
+  constexpr std::array<double, 3> kWithinPiece = {0, 0.25, 0.75};
+  std::array<double, kKnots> depths;
+  for (int knot = 0; knot < kKnots; ++knot) {
+    const int piece = knot / 3;
+    const double root = (piece + kWithinPiece[knot % 3]) / kPieces;
+    depths[knot] = (top + 1) * root * root;
+  }
+  return depths;
+}
+
+ConditionalTable ConditionalTable::Fit(double top, const std::array<double, kKnots>& values,
+                                       double saturated) {
+  std::array<double, kKnots> logs;
+  for (int knot = 0; knot < kKnots; ++knot) logs[knot] = std::log2(std::max(values[knot], 1e-60));
+  ConditionalTable table;
+  table.top = static_cast<float>(top);
+  table.stretch = static_cast<float>(kPieces * kPieces / (top + 1));
+  table.saturated = static_cast<float>(saturated);
+  for (int piece = 0; piece < kPieces; ++piece) {
+    const double start = logs[3 * piece];
+    const double a = logs[3 * piece + 1] - start;
+    const double b = logs[3 * piece + 2] - start;
+    const double c = logs[3 * piece + 3] - start;
+    table.cubic[0][piece] = static_cast<float>(start);
+    table.cubic[1][piece] = static_cast<float>(8 * a - 8 * b / 3 + c);
+    table.cubic[2][piece] = static_cast<float>((-56 * a + 40 * b - 16 * c) / 3);
+    table.cubic[3][piece] = static_cast<float>((32 * a - 32 * b + 16 * c) / 3);
+  }
+  return table;
+}
+
+Buffer<GridTotal> LookUpGridPlainly(Stream& stream, const GridLookUp& look_up,
+                                    DeviceSpan<const float> density, DeviceSpan<float> out) {
+  return Sum<GridTotal>(stream, density.size(), LookUpCell{look_up, density, out});
+}
+
+Buffer<GridTotal> LookUpGrid(Stream& stream, const GridLookUp& look_up,
+                             DeviceSpan<const float> density, DeviceSpan<float> out) {
+  return stream.kind() == DeviceKind::kCpu ? LookUpGridWithSimd(stream, look_up, density, out)
+                                           : LookUpGridPlainly(stream, look_up, density, out);
+}
+
+}  // namespace hearth::reion
