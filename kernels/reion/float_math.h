@@ -16,6 +16,9 @@ __host__ __device__ inline float Clamp(float x, float low, float high) {
   return Min(Max(x, low), high);
 }
 
+// Unlike ?:, it evaluates both sides, so a load in either is not conditional.
+__host__ __device__ inline float Choose(bool first, float a, float b) { return first ? a : b; }
+
 // Exp2 treats an exponent beyond this as this, so that products of its results stay normal.
 inline constexpr float kExp2Limit = 100;
 
