@@ -17,6 +17,7 @@ add_subdirectory(proto)
 # Devices and kernels.
 add_subdirectory(kernels/device)
 add_subdirectory(kernels/merge)
+add_subdirectory(kernels/reion)
 
 # The worker.
 add_subdirectory(server/runtime)
