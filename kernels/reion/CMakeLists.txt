@@ -4,13 +4,26 @@ hearth_kernels(hearth_reion_kernels
     conditional.cu
     conditional_simd.cc
     evolution.cc
+    gas.cu
+    gas_simd.cc
     global.cc
+    heating.cc
     ionisation.cu
     ionisation_simd.cc
     mass_function.cc
     recombination.cc
+    shells.cc
+    tables.cc
+    xrays.cc
 )
 
 # GCC vectorises a loop that chooses between values only if it may compute both. No bit changes.
 set_property(SOURCE abundance.cc ionisation_simd.cc recombination.cc
   APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
+
+set(data ${PROJECT_SOURCE_DIR}/data/reion)
+set_source_files_properties(tables.cc PROPERTIES
+  COMPILE_OPTIONS -Wa,-I${PROJECT_SOURCE_DIR}
+  OBJECT_DEPENDS "${data}/tables.bin;${data}/lyman_alpha_heating.bin")
+install(FILES ${data}/LICENSE.21cmFAST ${data}/README.md
+  DESTINATION share/doc/hearth/reion-tables COMPONENT programs)
