@@ -8,9 +8,15 @@ add_library(hearth_device_test_support support/device_test.cc)
 target_compile_options(hearth_device_test_support PRIVATE -O0)
 target_link_libraries(hearth_device_test_support PUBLIC hearth_device_api hearth_test_support)
 
+# For tests that read reference arrays and tables.
+add_library(hearth_test_data support/csv.cc support/hdf5.cc)
+target_compile_options(hearth_test_data PRIVATE -O0)
+target_link_libraries(hearth_test_data PUBLIC hearth_test_support PRIVATE HDF5::HDF5 absl::strings)
+
 add_subdirectory(base)
 add_subdirectory(kernels/device)
 add_subdirectory(kernels/merge)
+add_subdirectory(kernels/reion)
 add_subdirectory(server/runtime)
 add_subdirectory(server/workloads/merge)
 

@@ -3,6 +3,7 @@ hearth_kernels(hearth_reion_kernels
     abundance.cc
     conditional.cu
     conditional_simd.cc
+    cosmology.cc
     evolution.cc
     gas.cu
     gas_simd.cc
@@ -10,6 +11,7 @@ hearth_kernels(hearth_reion_kernels
     heating.cc
     ionisation.cu
     ionisation_simd.cc
+    linear_power.cc
     mass_function.cc
     recombination.cc
     shells.cc

@@ -20,8 +20,8 @@ class Cosmology {
   static constexpr double kLeastMass = 1;
   static constexpr double kGreatestMass = 1e22;
 
-  // Takes some milliseconds. Fails with INVALID_ARGUMENT on a malformed transfer table, or if the
-  // parameters give a variance that is not finite and positive.
+  // Takes some milliseconds. Fails with INVALID_ARGUMENT on a malformed transfer table, on A_s
+  // without one, or if the parameters give a variance that is not finite and positive.
   static absl::StatusOr<Cosmology> Create(const CosmologyParameters& parameters);
 
   const CosmologyParameters& parameters() const { return parameters_; }
@@ -39,7 +39,7 @@ class Cosmology {
   double Hubble(double z) const;  // In 1/s, with radiation.
   double OmegaMatter(double z) const;
   double TimePerRedshift(double z) const;  // |dt/dz|, without radiation.
-  double Growth(double z) const;           // D, which is 1 today.
+  double Growth(double z) const;           // D, which is close to 1 today.
   double GrowthSlope(double z) const;      // dD/dz, which is negative.
   double GrowthRate(double z) const;       // (dD/dt) / D, in 1/s.
 
@@ -68,6 +68,9 @@ class Cosmology {
   };
 
   Cosmology(const CosmologyParameters& parameters, LinearPower power);
+
+  void TabulateVariance();
+  void TabulateDistance();
 
   // ln(sigma^2), and its derivative by ln M.
   Knot LogVariance(double mass) const;

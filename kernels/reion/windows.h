@@ -8,11 +8,9 @@
 
 #include "kernels/device/stream.h"
 #include "kernels/reion/parameters.h"
+#include "kernels/reion/window_shape.h"
 
 namespace hearth::reion {
-
-// The window at x = kR.
-double WindowAt(Filter filter, double x);
 
 // One filter at several radii, tabulated for the modes of one box's coarse grid. Immutable.
 struct Windows {

@@ -1,0 +1,4 @@
+hearth_device_test(reion_fields_test
+  SOURCES fields_test.cc
+  KERNELS hearth_reion_kernels
+  LINK hearth_test_data)
