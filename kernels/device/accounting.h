@@ -24,6 +24,7 @@ class AccountedDevice : public Device {
   void SetReclaimer(std::function<bool()> reclaim) final { reclaim_ = std::move(reclaim); }
 
   virtual const Algorithms& algorithms() const = 0;
+  virtual Ffts& ffts() = 0;
 
   // Takes `bytes` from the budget, reclaiming if need be.
   absl::Status Reserve(int64_t bytes);

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "kernels/device/fft.h"
 #include "kernels/device/stream.h"
 
 namespace hearth {
@@ -27,11 +28,24 @@ class Algorithms {
                          DeviceSpan<int32_t> counts) const = 0;
 };
 
+// The functions of fft.h, called with the launch counted and the sizes checked.
+class Ffts {
+ public:
+  virtual ~Ffts() = default;
+  virtual void Forward(Stream& stream, const GridShape& shape, DeviceSpan<const float> cells,
+                       DeviceSpan<Complex> modes) = 0;
+  virtual void Inverse(Stream& stream, const GridShape& shape, DeviceSpan<Complex> modes,
+                       DeviceSpan<float> cells) = 0;
+};
+
 void FindCpu(Inventory& inventory);
 absl::StatusOr<std::unique_ptr<Device>> OpenCpu(const DeviceOptions& options);
 
 // Adds the accelerator's devices, and the finding for "CUDA".
 void FindAccelerators(Inventory& inventory);
+
+// Adds the findings for libraries that the accelerator opens only when a job needs them.
+void FindAcceleratorLibraries(Inventory& inventory);
 
 // `info` comes from FindAccelerators.
 absl::StatusOr<std::unique_ptr<Device>> OpenAccelerator(const DeviceInfo& info,

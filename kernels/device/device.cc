@@ -40,6 +40,7 @@ Inventory FindDevices() {
   Inventory inventory;
   FindCpu(inventory);
   FindAccelerators(inventory);
+  FindAcceleratorLibraries(inventory);
   return inventory;
 }
 

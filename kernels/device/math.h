@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstdint>
 #include <limits>
+#include <numbers>
 
 #include "kernels/device/span.h"
 
@@ -97,6 +98,38 @@ __host__ __device__ inline double Exp(double x) {
   const int exponent = static_cast<int>(k);
   const int half = exponent / 2;
   return mantissa * internal::PowerOfTwo(half) * internal::PowerOfTwo(exponent - half);
+}
+
+struct SineAndCosine {
+  double sine;
+  double cosine;
+};
+
+// Of the angle 2 pi `turns`, each within 1e-15. For |turns| < 2^48.
+__host__ __device__ inline SineAndCosine SinCosOfTurns(double turns) {
+  // The angle is a whole number of quarter turns, and x, with |x| <= pi / 4.
+  constexpr double kRounder = 0x1.8p52;
+  const double rounded = 4 * turns + kRounder;
+  const double x = (4 * turns - (rounded - kRounder)) * (std::numbers::pi / 2);
+
+  // Taylor's series to x^16.
+  const double z = x * x;
+  const double z2 = z * z;
+  const double z4 = z2 * z2;
+  const double sine = x * ((1 - z * (1.0 / 6)) + z2 * (1.0 / 120 - z * (1.0 / 5040)) +
+                           z4 * ((1.0 / 362880 - z * (1.0 / 39916800)) +
+                                 z2 * (1.0 / 6227020800 - z * (1.0 / 1307674368000))));
+  const double cosine =
+      (1 - z * (1.0 / 2)) + z2 * (1.0 / 24 - z * (1.0 / 720)) +
+      z4 * ((1.0 / 40320 - z * (1.0 / 3628800)) +
+            z2 * (1.0 / 479001600 - z * (1.0 / 87178291200) + z2 * (1.0 / 20922789888000)));
+
+  // The sine and cosine of the quarter turns, with no branch for a random angle to mispredict.
+  const auto quarters = static_cast<int>(BitCast<uint64_t>(rounded) & 3);
+  const int sign = 1 - (quarters & 2);
+  const double up = (quarters & 1) * sign;
+  const double along = sign - up;
+  return {.sine = sine * along + cosine * up, .cosine = cosine * along - sine * up};
 }
 
 }  // namespace hearth

@@ -8,6 +8,7 @@
 #include "hwy/highway.h"
 #include "kernels/device/accounting.h"
 #include "kernels/device/cpu/cpu_algorithms.h"
+#include "kernels/device/cpu/cpu_ffts.h"
 #include "kernels/device/cpu/heap.h"
 #include "kernels/device/cpu/machine.h"
 #include "kernels/device/cpu/parallel.h"
@@ -68,16 +69,24 @@ class CpuStream final : public AccountedStream {
 class CpuDevice final : public AccountedDevice {
  public:
   CpuDevice(DeviceInfo info, int64_t budget_bytes, int threads)
-      : AccountedDevice(std::move(info), budget_bytes), pool_(threads), algorithms_(pool_) {}
+      : AccountedDevice(std::move(info), budget_bytes),
+        pool_(threads),
+        algorithms_(pool_),
+        ffts_(pool_) {}
 
   std::unique_ptr<Stream> NewStream() override { return std::make_unique<CpuStream>(*this, pool_); }
-  void ReleasePooledMemory() override { cpu::TrimHeap(); }
+  void ReleasePooledMemory() override {
+    ffts_.ReleasePlans();
+    cpu::TrimHeap();
+  }
   absl::Status Health() override { return absl::OkStatus(); }
   const Algorithms& algorithms() const override { return algorithms_; }
+  Ffts& ffts() override { return ffts_; }
 
  private:
   cpu::ThreadPool pool_;
   cpu::CpuAlgorithms algorithms_;
+  cpu::CpuFfts ffts_;
 };
 
 // Those that are built and that this processor runs, best first.
@@ -107,6 +116,7 @@ void FindCpu(Inventory& inventory) {
        .found = true,
        .detail = absl::StrCat(HWY_MAJOR, ".", HWY_MINOR, ".", HWY_PATCH, "; this processor runs ",
                               absl::StrJoin(SimdTargets(), ", "))});
+  inventory.findings.push_back(cpu::FindFftw());
 }
 
 absl::StatusOr<std::unique_ptr<Device>> OpenCpu(const DeviceOptions& options) {

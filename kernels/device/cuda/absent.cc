@@ -12,6 +12,8 @@ void FindAccelerators(Inventory& inventory) {
        .advice = "to use a GPU, install the CUDA toolkit and build again with HEARTH_CUDA on"});
 }
 
+void FindAcceleratorLibraries(Inventory& /*inventory*/) {}
+
 absl::StatusOr<std::unique_ptr<Device>> OpenAccelerator(const DeviceInfo& /*info*/,
                                                         const DeviceOptions& /*options*/) {
   return absl::FailedPreconditionError("this build is CPU-only");

@@ -10,6 +10,7 @@
 #include "base/status_macros.h"
 #include "kernels/device/accounting.h"
 #include "kernels/device/cuda/cuda_algorithms.h"
+#include "kernels/device/cuda/cuda_ffts.h"
 #include "kernels/device/cuda/native.h"
 
 namespace hearth {
@@ -185,11 +186,11 @@ class CudaDevice final : public AccountedDevice {
   }
 
   void ReleasePooledMemory() override {
-    if (pool_ == nullptr) return;
     Ignore(cudaSetDevice(ordinal_));
     // The pool keeps a block until the host has seen its free complete.
     Ignore(cudaDeviceSynchronize());
-    Ignore(cudaMemPoolTrimTo(pool_.get(), 0));
+    ffts_.ReleasePlans();
+    if (pool_ != nullptr) Ignore(cudaMemPoolTrimTo(pool_.get(), 0));
   }
 
   // An empty stream has nothing to wait for, but still reports a sticky error.
@@ -199,12 +200,14 @@ class CudaDevice final : public AccountedDevice {
   }
 
   const Algorithms& algorithms() const override { return algorithms_; }
+  Ffts& ffts() override { return ffts_; }
 
  private:
   const int ordinal_;
   const OwnedPool pool_;
   const OwnedStream idle_;
   CudaAlgorithms algorithms_;
+  CudaFfts ffts_;
 };
 
 }  // namespace

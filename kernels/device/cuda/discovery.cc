@@ -3,6 +3,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "kernels/device/backend.h"
+#include "kernels/device/cuda/cuda_ffts.h"
 #include "kernels/device/cuda/native.h"
 
 namespace hearth {
@@ -81,6 +82,13 @@ void FindAccelerators(Inventory& inventory) {
                                       VersionText(driver))};
   }
   inventory.findings.push_back(finding);
+}
+
+// cuFFT is hundreds of megabytes to load, which a machine with no GPU is spared.
+void FindAcceleratorLibraries(Inventory& inventory) {
+  if (inventory.devices.back().kind == DeviceKind::kCuda) {
+    inventory.findings.push_back(cuda::FindCufft());
+  }
 }
 
 }  // namespace hearth

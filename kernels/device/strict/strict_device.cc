@@ -6,6 +6,7 @@
 #include "kernels/device/host_clock.h"
 #include "kernels/device/strict/memory.h"
 #include "kernels/device/strict/strict_algorithms.h"
+#include "kernels/device/strict/strict_ffts.h"
 
 namespace hearth {
 namespace strict {
@@ -57,9 +58,11 @@ class StrictDevice final : public AccountedDevice {
   void ReleasePooledMemory() override {}  // Freeing a buffer returns its pages at once.
   absl::Status Health() override { return absl::OkStatus(); }
   const Algorithms& algorithms() const override { return algorithms_; }
+  Ffts& ffts() override { return ffts_; }
 
  private:
   StrictAlgorithms algorithms_;
+  StrictFfts ffts_;
 };
 
 }  // namespace
@@ -79,6 +82,8 @@ void FindAccelerators(Inventory& inventory) {
        .detail = "this program has the strict device in CUDA's place",
        .advice = "to use a GPU, run the program without 'strict' in its name"});
 }
+
+void FindAcceleratorLibraries(Inventory& /*inventory*/) {}
 
 absl::StatusOr<std::unique_ptr<Device>> OpenAccelerator(const DeviceInfo& info,
                                                         const DeviceOptions& options) {

@@ -1,0 +1,37 @@
+#include "kernels/device/fft.h"
+
+#include "absl/strings/str_cat.h"
+#include "kernels/device/accounting.h"
+
+namespace hearth {
+namespace {
+
+Ffts& FftsOf(const Stream& stream) { return static_cast<AccountedDevice&>(stream.device()).ffts(); }
+
+bool Begin(Stream& stream, const GridShape& shape, DeviceSpan<const float> cells,
+           DeviceSpan<const Complex> modes) {
+  if (shape.x < 1 || shape.y < 1 || shape.z < 1 || cells.size() != shape.cells() ||
+      modes.size() != shape.modes()) {
+    stream.Fail(absl::InternalError(absl::StrCat("an FFT of ", shape.x, " x ", shape.y, " x ",
+                                                 shape.z, " was given ", cells.size(),
+                                                 " cells and ", modes.size(), " modes")));
+  }
+  if (reinterpret_cast<uintptr_t>(cells.data()) % alignof(Complex) != 0) {
+    stream.Fail(absl::InternalError("an FFT was given cells that are not aligned to 8 bytes"));
+  }
+  return stream.BeginLaunch();
+}
+
+}  // namespace
+
+void ForwardFft(Stream& stream, const GridShape& shape, DeviceSpan<const float> cells,
+                DeviceSpan<Complex> modes) {
+  if (Begin(stream, shape, cells, modes)) FftsOf(stream).Forward(stream, shape, cells, modes);
+}
+
+void InverseFft(Stream& stream, const GridShape& shape, DeviceSpan<Complex> modes,
+                DeviceSpan<float> cells) {
+  if (Begin(stream, shape, cells, modes)) FftsOf(stream).Inverse(stream, shape, modes, cells);
+}
+
+}  // namespace hearth
