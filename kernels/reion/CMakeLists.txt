@@ -11,11 +11,13 @@ hearth_kernels(hearth_reion_kernels
     heating.cc
     ionisation.cu
     ionisation_simd.cc
+    lattice.cc
     linear_power.cc
     mass_function.cc
     recombination.cc
     shells.cc
     tables.cc
+    windows.cu
     xrays.cc
 )
 

@@ -16,7 +16,7 @@ namespace hearth::reion {
 struct Windows {
   Filter filter = Filter::kTopHat;
   std::vector<double> radii;  // In Mpc.
-  Buffer<float> values;       // A table for each radius.
+  Buffer<float> values;       // A table for each radius, divided by the number of cells.
 
   int64_t bytes() const { return values.bytes(); }
 };

@@ -1,0 +1,65 @@
+#include <algorithm>
+
+#include "kernels/device/modes.cuh"
+#include "kernels/reion/lattice.h"
+#include "kernels/reion/windows.h"
+
+namespace hearth::reion {
+namespace {
+
+struct Window {
+  static constexpr WeightKind kKind = WeightKind::kMirrored;
+
+  Lattice lattice;
+  DeviceSpan<const float> table;
+
+  __host__ __device__ float operator()(Wave k) const { return table[lattice.TableIndex(k)]; }
+};
+
+Wave BandOf(const Lattice& lattice, Filter filter, double radius) {
+  if (filter != Filter::kSharpK) return cpu::kEveryWave;
+  // A little over the edge, so that only the table decides about a mode that lies on it.
+  const double edge = kSharpKEdge / radius * (1 + 1e-9);
+  const auto across = static_cast<int>(std::min(1e9, edge / lattice.unit_across()));
+  return {across, across, static_cast<int>(std::min(1e9, edge / lattice.unit_along()))};
+}
+
+}  // namespace
+
+Windows MakeWindows(Stream& stream, const Box& box, Filter filter,
+                    const std::vector<double>& radii) {
+  const Lattice lattice = Lattice::Coarse(box);
+  const auto cells = static_cast<double>(box.cells());
+  std::vector<float> tables;
+  for (const double radius : radii) {
+    lattice.Tabulate([&](double k) { return WindowAt(filter, k * radius) / cells; }, tables);
+  }
+  return {.filter = filter, .radii = radii, .values = stream.ToDevice(tables)};
+}
+
+Spectrum Transform(Stream& stream, const Box& box, DeviceSpan<const float> field) {
+  return {ToModes(stream, Lattice::Coarse(box).LayoutOn(stream), field)};
+}
+
+void FilterField(Stream& stream, const Box& box, const Spectrum& spectrum, const Windows& windows,
+                 int radius, DeviceSpan<float> out) {
+  const Lattice lattice = Lattice::Coarse(box);
+  const int64_t size = lattice.table_size();
+  FromModes(stream, lattice.LayoutOn(stream), spectrum.modes,
+            Window{lattice, windows.values.span().subspan(radius * size, size)}, out,
+            BandOf(lattice, windows.filter, windows.radii[radius]));
+}
+
+int64_t WindowsBytes(const Box& box, int64_t radii) {
+  return radii * Lattice::Coarse(box).table_size() * int64_t{sizeof(float)};
+}
+
+int64_t SpectrumBytes(const Box& box) {
+  return ModeLayout::MostBytes(Lattice::Coarse(box).shape());
+}
+
+int64_t FilterScratchBytes(const Box& box) {
+  return ModeScratchBytes(Lattice::Coarse(box).shape());
+}
+
+}  // namespace hearth::reion
