@@ -55,7 +55,9 @@ def numbers_in_source(
     package: Package, file: str, function: str, pattern: str
 ) -> list[float]:
     """Returns what `pattern` captures in a C function. Some tables are written only there."""
-    body = re.search(rf"^\w+ {function}\(.*?^}}", package[SOURCE + file], re.M | re.S)
+    body = re.search(
+        rf"^\w+ {function}\(.*?^}}", package[SOURCE + file], re.MULTILINE | re.DOTALL
+    )
     if body is None:
         sys.exit(f"{file} has no function {function}")
     return [float(number) for number in re.findall(pattern, body[0])]
