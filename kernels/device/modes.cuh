@@ -137,6 +137,14 @@ void FromModes(Stream& stream, const ModeLayout& layout, DeviceSpan<const float>
   InverseFft(stream, layout.shape(), internal::AsComplex(weighted), cells);
 }
 
+struct UniformWeight {
+  static constexpr WeightKind kKind = WeightKind::kMirrored;
+
+  float value;
+
+  __host__ __device__ float operator()(Wave /*k*/) const { return value; }
+};
+
 // For planning: the most that ToModes or FromModes holds while it runs, besides its result.
 inline int64_t ModeScratchBytes(const GridShape& shape) {
   return shape.modes() * int64_t{sizeof(Complex)} + FftWorkBytes(shape);

@@ -4,18 +4,22 @@ hearth_kernels(hearth_reion_kernels
     conditional.cu
     conditional_simd.cc
     cosmology.cc
+    deposit_slabs.cc
     evolution.cc
     gas.cu
     gas_simd.cc
     global.cc
     heating.cc
+    initial.cu
     ionisation.cu
     ionisation_simd.cc
     lattice.cc
     linear_power.cc
     mass_function.cc
+    perturb.cu
     recombination.cc
     shells.cc
+    spectral.cu
     tables.cc
     windows.cu
     xrays.cc

@@ -18,6 +18,7 @@ class Lattice {
   static Lattice Fine(const Box& box) { return {box, {box.fine_n, box.fine_n, box.fine_nz}}; }
 
   __host__ __device__ const GridShape& shape() const { return shape_; }
+  int64_t field_bytes() const { return shape_.cells() * int64_t{sizeof(float)}; }
   ModeLayout LayoutOn(const Stream& stream) const { return {stream.kind(), shape_}; }
 
   // The wavenumber of one wavelength across the box, and of one along it.
@@ -52,6 +53,7 @@ class Lattice {
 
   // A function of |k| alone is kept in a table, where all modes of one |k| can share an entry.
   int64_t table_size() const { return TableIndex({shape_.x / 2, shape_.y / 2, shape_.z / 2}) + 1; }
+  int64_t table_bytes() const { return table_size() * int64_t{sizeof(float)}; }
   __host__ __device__ int64_t TableIndex(Wave k) const {
     const int64_t x = k.x;
     const int64_t y = k.y;
@@ -78,6 +80,16 @@ class Lattice {
   // |k|^2 is a whole number of equal steps, unless these are 0: then each mode has its own entry.
   int64_t across_steps_ = 0;
   int64_t along_steps_ = 0;
+};
+
+// For FromModes: a table from Lattice::Tabulate.
+struct RadialWeight {
+  static constexpr WeightKind kKind = WeightKind::kMirrored;
+
+  Lattice lattice;
+  DeviceSpan<const float> table;
+
+  __host__ __device__ float operator()(Wave k) const { return table[lattice.TableIndex(k)]; }
 };
 
 }  // namespace hearth::reion

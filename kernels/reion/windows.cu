@@ -7,15 +7,6 @@
 namespace hearth::reion {
 namespace {
 
-struct Window {
-  static constexpr WeightKind kKind = WeightKind::kMirrored;
-
-  Lattice lattice;
-  DeviceSpan<const float> table;
-
-  __host__ __device__ float operator()(Wave k) const { return table[lattice.TableIndex(k)]; }
-};
-
 Wave BandOf(const Lattice& lattice, Filter filter, double radius) {
   if (filter != Filter::kSharpK) return cpu::kEveryWave;
   // A little over the edge, so that only the table decides about a mode that lies on it.
@@ -46,12 +37,12 @@ void FilterField(Stream& stream, const Box& box, const Spectrum& spectrum, const
   const Lattice lattice = Lattice::Coarse(box);
   const int64_t size = lattice.table_size();
   FromModes(stream, lattice.LayoutOn(stream), spectrum.modes,
-            Window{lattice, windows.values.span().subspan(radius * size, size)}, out,
+            RadialWeight{lattice, windows.values.span().subspan(radius * size, size)}, out,
             BandOf(lattice, windows.filter, windows.radii[radius]));
 }
 
 int64_t WindowsBytes(const Box& box, int64_t radii) {
-  return radii * Lattice::Coarse(box).table_size() * int64_t{sizeof(float)};
+  return radii * Lattice::Coarse(box).table_bytes();
 }
 
 int64_t SpectrumBytes(const Box& box) {

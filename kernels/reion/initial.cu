@@ -1,0 +1,190 @@
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <utility>
+#include <vector>
+
+#include "kernels/device/modes.cuh"
+#include "kernels/device/random.h"
+#include "kernels/reion/initial.h"
+#include "kernels/reion/spectral.h"
+
+namespace hearth::reion {
+namespace {
+
+// The counter is the wave, so a draw depends neither on where the device stores it nor on the
+// resolution. k and -k share the draw of whichever is greater.
+struct DrawMode {
+  Lattice lattice;
+  ModeLayout layout;
+  uint64_t seed;
+  DeviceSpan<const float> deviation;  // Of each of the real and imaginary parts.
+  DeviceSpan<float> modes;
+
+  __host__ __device__ static int Opposite(int wave, int n) { return 2 * wave == n ? wave : -wave; }
+
+  __host__ __device__ void operator()(Wave k, int64_t place) const {
+    const GridShape& shape = lattice.shape();
+    const Wave mirror{Opposite(k.x, shape.x), Opposite(k.y, shape.y), Opposite(k.z, shape.z)};
+    int lead = k.z - mirror.z;
+    if (lead == 0) lead = k.y - mirror.y;
+    if (lead == 0) lead = k.x - mirror.x;
+    const Wave drawn = lead >= 0 ? k : mirror;
+    const std::array<double, 2> normal =
+        NormalPair(Philox({static_cast<uint32_t>(drawn.x), static_cast<uint32_t>(drawn.y),
+                           static_cast<uint32_t>(drawn.z), 0},
+                          seed));
+    const float scale = deviation[lattice.TableIndex(k)];
+    const float re = scale * static_cast<float>(normal[0]);
+    const float im = scale * static_cast<float>(normal[1]);
+    layout.Write(modes, place,
+                 lead == 0 ? Complex{std::numbers::sqrt2_v<float> * re, 0}
+                           : Complex{re, lead > 0 ? im : -im});
+  }
+};
+
+// The second derivative along two axes of the potential whose Laplacian is the field.
+template <int A, int B>
+struct TideWeight {
+  static constexpr WeightKind kKind = A == B ? WeightKind::kMirrored : WeightKind::kReal;
+
+  Lattice lattice;
+  float scale;
+
+  __host__ __device__ float operator()(Wave k) const {
+    return scale * lattice.SecondDerivative(k, A, B) * lattice.InverseSquare(k);
+  }
+};
+
+// The trace gives the third diagonal term, which saves a transform.
+struct MultiplyDiagonal {
+  DeviceSpan<const float> density;
+  DeviceSpan<const float> modes;
+  float inverse_cells;
+  DeviceSpan<const float> yy;
+  DeviceSpan<float> source;  // It comes in as xx.
+
+  __host__ __device__ void operator()(int64_t cell) const {
+    const float both = source[cell] + yy[cell];
+    const float zz = density[cell] - modes[0] * inverse_cells - both;
+    source[cell] = source[cell] * yy[cell] + both * zz;
+  }
+};
+
+struct SubtractSquare {
+  DeviceSpan<const float> term;
+  DeviceSpan<float> source;
+
+  __host__ __device__ void operator()(int64_t cell) const {
+    source[cell] -= term[cell] * term[cell];
+  }
+};
+
+// The sum over a < b of phi_aa phi_bb - phi_ab^2 (Scoccimarro 1998, MNRAS 299, 1097, appendix D).
+Buffer<float> SecondOrderSource(Stream& stream, const Lattice& lattice,
+                                DeviceSpan<const float> density, DeviceSpan<const float> modes,
+                                absl::FunctionRef<void()> step) {
+  const ModeLayout layout = lattice.LayoutOn(stream);
+  const int64_t cells = density.size();
+  const float scale = 1 / static_cast<float>(cells);
+  Buffer<float> source = stream.Allocate<float>(cells);
+  Buffer<float> term = stream.Allocate<float>(cells);
+  FromModes(stream, layout, modes, TideWeight<0, 0>{lattice, scale}, source);
+  step();
+  FromModes(stream, layout, modes, TideWeight<1, 1>{lattice, scale}, term);
+  ForEach(stream, cells, MultiplyDiagonal{density, modes, scale, term, source});
+  step();
+  const auto subtract = [&](const auto& weight) {
+    FromModes(stream, layout, modes, weight, term);
+    ForEach(stream, cells, SubtractSquare{term, source});
+    step();
+  };
+  subtract(TideWeight<0, 1>{lattice, scale});
+  subtract(TideWeight<0, 2>{lattice, scale});
+  subtract(TideWeight<1, 2>{lattice, scale});
+  return source;
+}
+
+std::array<Buffer<float>, 3> FineDisplacement(Stream& stream, const Box& box,
+                                              DeviceSpan<const float> modes) {
+  std::array<Buffer<float>, 3> displacement;
+  for (int axis = 0; axis < 3; ++axis) {
+    displacement[axis] = Displacement(stream, Lattice::Fine(box), modes, axis, 1);
+  }
+  return displacement;
+}
+
+}  // namespace
+
+Buffer<float> DrawDensity(Stream& stream, const Cosmology& cosmology, const Box& box,
+                          uint64_t seed) {
+  const Lattice lattice = Lattice::Fine(box);
+  const ModeLayout layout = lattice.LayoutOn(stream);
+  const double volume = box.length * box.length * box.length_z;
+  std::vector<float> table;
+  lattice.Tabulate([&](double k) { return std::sqrt(cosmology.Power(k) / (2 * volume)); }, table);
+  const Buffer<float> deviation = stream.ToDevice(table);
+
+  Buffer<float> density = stream.Allocate<float>(box.fine_cells());
+  Buffer<float> modes = AllocateModes(stream, layout);
+  ForEachMode(stream, layout, DrawMode{lattice, layout, seed, deviation, modes});
+  FromModes(stream, layout, modes, UniformWeight{1}, density);
+  return density;
+}
+
+int64_t InitialConditions::bytes() const {
+  int64_t total = fine_density.bytes() + density.bytes();
+  for (const Buffer<float>& axis : first_order) total += axis.bytes();
+  for (const Buffer<float>& axis : second_order) total += axis.bytes();
+  return total;
+}
+
+InitialConditions MakeInitialConditions(Stream& stream, const Box& box,
+                                        const DisplacementOptions& options,
+                                        Buffer<float> fine_density,
+                                        absl::FunctionRef<void(double)> progress) {
+  const bool second_order = options.algorithm == Perturbation::kSecondOrder;
+  double steps_done = 0;
+  const auto step = [&] { progress(++steps_done / (second_order ? 9 : 2)); };
+  const Lattice lattice = Lattice::Fine(box);
+  InitialConditions initial{.box = box, .options = options};
+  initial.fine_density = std::move(fine_density);
+
+  Buffer<float> modes = ToModes(stream, lattice.LayoutOn(stream), initial.fine_density);
+  step();
+  Downsampled coarse = Downsample(stream, box, modes, 1);
+  initial.density = std::move(coarse.field);
+  initial.first_order = std::move(coarse.displacement);
+  if (options.on_fine_grid) initial.first_order = FineDisplacement(stream, box, modes);
+  step();
+  if (!second_order) return initial;
+
+  {
+    const Buffer<float> source =
+        SecondOrderSource(stream, lattice, initial.fine_density, modes, step);
+    modes = {};
+    modes = ToModes(stream, lattice.LayoutOn(stream), source);
+  }
+  step();
+  initial.second_order = options.on_fine_grid ? FineDisplacement(stream, box, modes)
+                                              : Downsample(stream, box, modes, 1).displacement;
+  step();
+  return initial;
+}
+
+Footprint InitialFootprint(const Box& box, const DisplacementOptions& options) {
+  const Lattice fine = Lattice::Fine(box);
+  const Lattice coarse = Lattice::Coarse(box);
+  const bool second_order = options.algorithm == Perturbation::kSecondOrder;
+  const int64_t resident =
+      fine.field_bytes() + coarse.field_bytes() +
+      (second_order ? 6 : 3) * (options.on_fine_grid ? fine : coarse).field_bytes();
+  const int64_t transforming =
+      ModeScratchBytes(fine.shape()) + (second_order ? 2 * fine.field_bytes() : 0);
+  return {.resident_bytes = resident,
+          .peak_bytes = resident + ModeLayout::MostBytes(fine.shape()) +
+                        std::max(transforming + fine.table_bytes() + 3 * coarse.field_bytes(),
+                                 DownsampleBytes(box))};
+}
+
+}  // namespace hearth::reion
