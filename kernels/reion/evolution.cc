@@ -123,11 +123,14 @@ int64_t Evolution::SnapshotBytes(const Box& box, const Astrophysics& astrophysic
   return grids * box.cells() * static_cast<int64_t>(sizeof(float));
 }
 
-// Heating does not say how much of its peak it keeps between steps, so all of it is counted.
 int64_t Evolution::PeakBytes(const Box& box, const Astrophysics& astrophysics) {
-  return Ionisation::KeptBytes(box) + Ionisation::ScratchBytes(box, astrophysics) +
-         SnapshotBytes(box, astrophysics) +
-         (astrophysics.heating.enabled ? Heating::PeakBytes(box, astrophysics.heating) : 0);
+  int64_t peak = SnapshotBytes(box, astrophysics) + Ionisation::ScratchBytes(box, astrophysics);
+  if (astrophysics.heating.enabled) {
+    // Between its steps, heating keeps only tables, which a box of one cell needs too.
+    const int64_t tables = Heating::PeakBytes({1, 1, 1, 1, 1, 1}, astrophysics.heating);
+    peak = std::max(peak + tables, Heating::PeakBytes(box, astrophysics.heating));
+  }
+  return peak + Ionisation::KeptBytes(box);
 }
 
 absl::StatusOr<Snapshot> Evolution::Step(const PerturbedField& matter, const Snapshot* previous,

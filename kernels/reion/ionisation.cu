@@ -131,8 +131,9 @@ int64_t Ionisation::ScratchBytes(const Box& box, const Astrophysics& astrophysic
   const int smoothed = 1 + (astrophysics.heating.enabled ? 1 : 0) +
                        (SmoothsRecombinations(astrophysics.bubbles) ? 1 : 0);
   constexpr int64_t kSums = 64 << 10;
-  // The later stages hold at most three grids.
-  return smoothed * (grid + SpectrumBytes(box)) + grid + FilterScratchBytes(box) + kSums;
+  // The search ends before five of the result's grids exist. Entire spheres then take one more.
+  const int64_t search = smoothed * (grid + SpectrumBytes(box)) + grid + FilterScratchBytes(box);
+  return std::max(search - 5 * grid, grid) + kSums;
 }
 
 void Ionisation::Step(DeviceSpan<const float> density, const Snapshot* previous, Snapshot& now,
@@ -312,6 +313,9 @@ void Ionisation::Recombine(DeviceSpan<const float> density, const Snapshot* prev
                                   now.recombinations});
     return;
   }
+  // A node such as 5.5 lies between two rows. 21cmFAST's single-precision step decides for one.
+  constexpr auto kRowStep = static_cast<float>(RecombinationRates::kRedshiftStep);
+  const auto on_row = static_cast<float>(kRowStep * std::round(double{redshift} / kRowStep));
   const Buffer<float> rate = SumOf(stream_, now.ionisation_rate);
   const Buffer<float> neutral = SumOf(stream_, now.neutral_fraction);
   now.recombinations = stream_.Allocate<float>(1);
@@ -321,7 +325,7 @@ void Ionisation::Recombine(DeviceSpan<const float> density, const Snapshot* prev
                                    neutral,
                                    earlier,
                                    static_cast<float>(box_.cells()),
-                                   redshift,
+                                   on_row,
                                    duration,
                                    now.recombinations});
 }
