@@ -14,13 +14,16 @@ hearth_kernels(hearth_reion_kernels
     ionisation.cu
     ionisation_simd.cc
     lattice.cc
+    lightcone.cu
     linear_power.cc
     mass_function.cc
     perturb.cu
+    power.cu
     recombination.cc
     shells.cc
     spectral.cu
     tables.cc
+    velocity.cu
     windows.cu
     xrays.cc
 )

@@ -13,6 +13,7 @@
 #include "kernels/device/stream.h"
 #include "kernels/reion/cosmology.h"
 #include "kernels/reion/parameters.h"
+#include "kernels/reion/sightlines.h"
 
 namespace hearth::reion {
 
@@ -49,14 +50,6 @@ struct ConeNode {
   std::vector<DeviceSpan<const float>> fields;  // As in ConeOptions. Without any velocity effect.
   DeviceSpan<const float> velocity_z;           // Needed for the gradient or a shift.
   DeviceSpan<const float> optical_depth;        // Needed for the gradient if has_optical_depth.
-};
-
-// Slices [first, first + count) of a cone. An array of them is [x][y][slice], with distance rising.
-struct SliceRange {
-  int64_t first = 0;
-  int64_t count = 0;
-
-  int64_t end() const { return first + count; }
 };
 
 // Finished slices.
