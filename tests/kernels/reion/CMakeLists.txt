@@ -1,5 +1,5 @@
 hearth_device_test(reion_fields_test
-  SOURCES fields_test.cc
+  SOURCES fields_test.cc lightcone_test.cc
   KERNELS hearth_reion_kernels
   LINK hearth_test_data)
 
