@@ -73,61 +73,79 @@ HWY_INLINE Vector Pick(const std::array<float, ConditionalTable::kPieces>& row, 
 #endif
 }
 
-HWY_INLINE Vector VectorExp2(Vector x) {
-  x = hn::Min(hn::Max(x, Splat(-kExp2Limit)), Splat(kExp2Limit));
-  const Vector shifted = hn::Add(x, Splat(kFloatRounder));
-  const Vector r = hn::Sub(x, hn::Sub(shifted, Splat(kFloatRounder)));
-  Vector mantissa = Step(Splat(kExp2Fourth), r, Splat(kExp2Fifth));
-  mantissa = Step(Splat(kExp2Third), r, mantissa);
-  mantissa = Step(Splat(kExp2Second), r, mantissa);
-  mantissa = Step(Splat(kExp2First), r, mantissa);
-  mantissa = Step(Splat(1), r, mantissa);
-  const IntegerTag integers;
-  return hn::BitCast(Tag(), hn::Add(hn::BitCast(integers, mantissa),
-                                    hn::ShiftLeft<23>(hn::BitCast(integers, shifted))));
+// A cell's work is one chain of over 100 cycles, and a processor overlaps too few of them by
+// itself. Each stage therefore runs over a block of cells before the next begins.
+constexpr int kBlock = 4 * kSumLanes;
+using Block = std::array<float, kBlock>;
+
+HWY_INLINE Vector Overdensity(const GridLookUp& look_up, const float* density) {
+  return hn::Mul(Splat(look_up.growth), hn::Max(hn::LoadU(Tag(), density), Splat(-1)));
 }
 
-// A cell's work is a chain of about 100 cycles, more than the processor can overlap by itself. Each
-// stage therefore runs over a whole row before the next begins.
+HWY_INLINE void Locate(const GridLookUp& look_up, const float* density, int count, Block& work) {
+  for (int i = 0; i < count; i += kWidth) {
+    const Vector depth = hn::Sub(Splat(look_up.table.top), Overdensity(look_up, density + i));
+    const Vector square = hn::Mul(Splat(look_up.table.stretch), hn::Max(depth, Splat(0)));
+    hn::Store(hn::Min(hn::Sqrt(square), Splat(ConditionalTable::kLastPosition)), Tag(), &work[i]);
+  }
+}
+
+HWY_INLINE void Interpolate(const ConditionalTable& table, int count, Block& work) {
+  for (int i = 0; i < count; i += kWidth) {
+    const Vector position = hn::Load(Tag(), &work[i]);
+    const Integers piece = hn::ConvertTo(IntegerTag(), position);
+    const Vector t = hn::Sub(position, hn::ConvertTo(Tag(), piece));
+    Vector power = Step(Pick(table.cubic[2], piece), t, Pick(table.cubic[3], piece));
+    power = Step(Pick(table.cubic[1], piece), t, power);
+    power = Step(Pick(table.cubic[0], piece), t, power);
+    hn::Store(hn::Min(hn::Max(power, Splat(-kExp2Limit)), Splat(kExp2Limit)), Tag(), &work[i]);
+  }
+}
+
+// Exp2, of exponents that are within its limit.
+HWY_INLINE void Exponentiate(int count, Block& work) {
+  const IntegerTag integers;
+  for (int i = 0; i < count; i += kWidth) {
+    const Vector x = hn::Load(Tag(), &work[i]);
+    const Vector shifted = hn::Add(x, Splat(kFloatRounder));
+    const Vector r = hn::Sub(x, hn::Sub(shifted, Splat(kFloatRounder)));
+    Vector mantissa = Step(Splat(kExp2Fourth), r, Splat(kExp2Fifth));
+    mantissa = Step(Splat(kExp2Third), r, mantissa);
+    mantissa = Step(Splat(kExp2Second), r, mantissa);
+    mantissa = Step(Splat(kExp2First), r, mantissa);
+    mantissa = Step(Splat(1), r, mantissa);
+    const Integers bits =
+        hn::Add(hn::BitCast(integers, mantissa), hn::ShiftLeft<23>(hn::BitCast(integers, shifted)));
+    hn::Store(hn::BitCast(Tag(), bits), Tag(), &work[i]);
+  }
+}
+
 GridTotal LookUpPiece(const GridLookUp& shared, const float* density, float* out, int64_t count) {
   const GridLookUp look_up = shared;  // Stores to `out` cannot change a copy.
   const ConditionalTable& table = look_up.table;
   const Tag tag;
   Lanes lanes;
   Vector largest = hn::Zero(tag);
-  int64_t row = 0;
-  for (; row + kSumLanes <= count; row += kSumLanes) {
-    HWY_ALIGN std::array<float, kSumLanes> deltas;
-    HWY_ALIGN std::array<float, kSumLanes> work;
-    for (int i = 0; i < kSumLanes; i += kWidth) {
-      const Vector delta =
-          hn::Mul(Splat(look_up.growth), hn::Max(hn::LoadU(tag, density + row + i), Splat(-1)));
-      const Vector depth = hn::Max(hn::Sub(Splat(table.top), delta), hn::Zero(tag));
-      hn::Store(delta, tag, &deltas[i]);
-      hn::Store(hn::Min(hn::Sqrt(hn::Mul(Splat(table.stretch), depth)),
-                        Splat(ConditionalTable::kLastPosition)),
-                tag, &work[i]);
-    }
-    for (int i = 0; i < kSumLanes; i += kWidth) {
-      const Vector position = hn::Load(tag, &work[i]);
-      const Integers piece = hn::ConvertTo(IntegerTag(), position);
-      const Vector t = hn::Sub(position, hn::ConvertTo(tag, piece));
-      Vector power = Step(Pick(table.cubic[2], piece), t, Pick(table.cubic[3], piece));
-      power = Step(Pick(table.cubic[1], piece), t, power);
-      hn::Store(Step(Pick(table.cubic[0], piece), t, power), tag, &work[i]);
-    }
-    for (int i = 0; i < kSumLanes; i += kWidth) {
-      const Vector delta = hn::Load(tag, &deltas[i]);
+  const int64_t whole = count - count % kWidth;
+  for (int64_t first = 0; first < whole; first += kBlock) {
+    const int size = static_cast<int>(std::min<int64_t>(kBlock, whole - first));
+    HWY_ALIGN Block work;
+    Locate(look_up, density + first, size, work);
+    Interpolate(table, size, work);
+    Exponentiate(size, work);
+    for (int i = 0; i < size; i += kWidth) {
+      const Vector delta = Overdensity(look_up, density + first + i);
       Vector value = hn::IfThenElse(hn::Gt(delta, Splat(table.top)), Splat(table.saturated),
-                                    VectorExp2(hn::Load(tag, &work[i])));
-      hn::Store(hn::Add(hn::Load(tag, &lanes.sum[i]), value), tag, &lanes.sum[i]);
+                                    hn::Load(tag, &work[i]));
+      float* sum = &lanes.sum[i % kSumLanes];
+      hn::Store(hn::Add(hn::Load(tag, sum), value), tag, sum);
       largest = hn::Max(largest, value);
       if (look_up.times_density) value = hn::Mul(value, hn::Add(Splat(1), delta));
-      if (out != nullptr) hn::StoreU(value, tag, out + row + i);
+      if (out != nullptr) hn::StoreU(value, tag, out + first + i);
     }
   }
   lanes.largest = hn::GetLane(hn::MaxOfLanes(tag, largest));
-  for (int64_t cell = row; cell < count; ++cell) {
+  for (int64_t cell = whole; cell < count; ++cell) {
     const float delta = look_up.Overdensity(density[cell]);
     const float value = table(delta);
     lanes.Add(cell, {value, value});
