@@ -23,9 +23,19 @@ void ForEachCell(Stream& stream, int64_t cells, const F& f) {
   }
 }
 
-struct AddValue {
+// Eight values at a time, since the CPU stores each element's sum back to its lane.
+struct AddOctet {
   DeviceSpan<const float> field;
-  __host__ __device__ void operator()(int64_t cell, float& sum) const { sum += field[cell]; }
+
+  __host__ __device__ void operator()(int64_t octet, float& sum) const {
+    const int64_t i = 8 * octet;
+    if (i + 8 <= field.size()) {
+      sum += ((field[i] + field[i + 1]) + (field[i + 2] + field[i + 3])) +
+             ((field[i + 4] + field[i + 5]) + (field[i + 6] + field[i + 7]));
+    } else {
+      for (int64_t cell = i; cell < field.size(); ++cell) sum += field[cell];
+    }
+  }
 };
 
 struct KeepLargest {
@@ -365,7 +375,7 @@ Buffer<float> CoverWithSpheres(Stream& stream, const Box& box, DeviceSpan<const 
 }
 
 Buffer<float> SumOf(Stream& stream, DeviceSpan<const float> field) {
-  return Sum<float>(stream, field.size(), AddValue{field});
+  return Sum<float>(stream, (field.size() + 7) / 8, AddOctet{field});
 }
 
 }  // namespace hearth::reion

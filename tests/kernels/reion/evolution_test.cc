@@ -73,13 +73,16 @@ class ReferenceBox : public testing::DeviceTest {
   void SetUp() override {
     DeviceTest::SetUp();
     REQUIRE_REFERENCE();
-    if (GetParam() == "strict") GTEST_SKIP() << "too slow here; SmallBox covers this device";
-    initial_ = MakeInitialConditions(stream(), kReferenceBox, {},
-                                     stream().ToDevice(Expected("initial", "hires_density")),
-                                     [](double) {});
   }
 
-  PerturbedField Matter(double z) { return Perturb(stream(), Planck(), initial_, {}, z); }
+  PerturbedField Matter(double z) {
+    if (initial_.density.size() == 0) {
+      initial_ = MakeInitialConditions(stream(), kReferenceBox, {},
+                                       stream().ToDevice(Expected("initial", "hires_density")),
+                                       [](double) {});
+    }
+    return Perturb(stream(), Planck(), initial_, {}, z);
+  }
 
   // Compares the group of `file` at the snapshot's redshift. A cell that only one code ionises is
   // counted, and left out of the errors of fields that jump there.
@@ -170,7 +173,28 @@ class ReferenceBox : public testing::DeviceTest {
   std::vector<size_t> flips_;
 };
 
-TEST_P(ReferenceBox, ConstZetaMatches21cmFast) {
+TEST_P(ReferenceBox, IonisesTheReferencesDensityAs21cmFastDoes) {
+  Model model(stream(), kReferenceBox, Simple());
+  ASSERT_OK_AND_ASSIGN(const Snapshot ours,
+                       model.Step({8, stream().ToDevice(Expected("perturbed", "z8/density"))}));
+  Compare(ours, "simple", 1e-3);
+  EXPECT_LT(Error(ours.kinetic_temperature, "kinetic_temperature"), 5e-3);
+  EXPECT_EQ(ours.means.mean_free_path, 0);
+  EXPECT_EQ(ours.means.ionisation_rate, 0);
+}
+
+HEARTH_ON_EVERY_DEVICE(ReferenceBox);
+
+// From the initial density on.
+class ReferenceRun : public ReferenceBox {
+ protected:
+  void SetUp() override {
+    ReferenceBox::SetUp();
+    if (GetParam() == "strict") GTEST_SKIP() << "too slow here; SmallBox covers this device";
+  }
+};
+
+TEST_P(ReferenceRun, ConstZetaMatches21cmFast) {
   Model model(stream(), kReferenceBox, Simple(SourceModel::kConstantEfficiency));
   for (const double z : {10, 8}) {
     ASSERT_OK_AND_ASSIGN(const Snapshot ours, model.Step(Matter(z)));
@@ -178,19 +202,15 @@ TEST_P(ReferenceBox, ConstZetaMatches21cmFast) {
   }
 }
 
-TEST_P(ReferenceBox, SimpleMatches21cmFast) {
+TEST_P(ReferenceRun, SimpleMatches21cmFast) {
   Model model(stream(), kReferenceBox, Simple());
   for (const double z : {10, 8, 7}) {
     ASSERT_OK_AND_ASSIGN(const Snapshot ours, model.Step(Matter(z)));
     Compare(ours, "simple", 1e-3);
-    if (z != 8) continue;
-    EXPECT_LT(Error(ours.kinetic_temperature, "kinetic_temperature"), 5e-3);
-    EXPECT_EQ(ours.means.mean_free_path, 0);
-    EXPECT_EQ(ours.means.ionisation_rate, 0);
   }
 }
 
-TEST_P(ReferenceBox, ConstZetaWithHeatingMatches21cmFast) {
+TEST_P(ReferenceRun, ConstZetaWithHeatingMatches21cmFast) {
   const Astrophysics astrophysics = {
       .sources = {.model = SourceModel::kConstantEfficiency, .threshold_is_mass = false},
       .bubbles = {.recombinations = Recombinations::kHomogeneous},
@@ -199,7 +219,7 @@ TEST_P(ReferenceBox, ConstZetaWithHeatingMatches21cmFast) {
                 [](const Snapshot& ours) { EXPECT_EQ(ours.recombinations.size(), 1); });
 }
 
-TEST_P(ReferenceBox, Park19Matches21cmFast) {
+TEST_P(ReferenceRun, Park19Matches21cmFast) {
   FollowHistory("park19", Park19(), [&](const Snapshot& ours) {
     EXPECT_LT(Error(ours.thermal.kinetic_temperature, "kinetic_temp_neutral"), 5e-3);
     EXPECT_LT(Error(ours.thermal.ionised_fraction, "xray_ionised_fraction"), 5e-3);
@@ -213,7 +233,7 @@ TEST_P(ReferenceBox, Park19Matches21cmFast) {
   });
 }
 
-HEARTH_ON_EVERY_DEVICE(ReferenceBox);
+HEARTH_ON_EVERY_DEVICE(ReferenceRun);
 
 // A field that grows linearly. Its few cells are no multiple of any vector's width.
 PerturbedField SmallField(Stream& stream, double z) {
@@ -266,6 +286,24 @@ TEST_P(SmallBox, AgreesWithEveryInstructionSetOfTheCpu) {
       }
     }
     hwy::SetSupportedTargetsForTest(0);
+  }
+}
+
+// Euler's method is of first order, so each halving of the step halves the change.
+TEST_P(SmallBox, HeatingConvergesAsTheStepShrinks) {
+  if (GetParam() == "strict") GTEST_SKIP() << "too slow here";
+  Model model(stream(), kOddBox, SmallPark19(Recombinations::kInhomogeneous));
+  std::vector<SnapshotMeans> ends;
+  for (const int steps : {20, 40, 80}) {  // Factors of 1.02, 1.01 and 1.005.
+    Snapshot now = model.Step(SmallField(stream(), 14)).value();
+    for (int step = 1; step <= steps; ++step) {
+      const double z = 15 * std::pow(10.0 / 15, 1.0 * step / steps) - 1;
+      now = model.Step(SmallField(stream(), z), &now).value();
+    }
+    ends.push_back(now.means);
+  }
+  for (const auto mean : {&SnapshotMeans::neutral_temperature, &SnapshotMeans::ionised_fraction}) {
+    EXPECT_NEAR((ends[2].*mean - ends[1].*mean) / (ends[1].*mean - ends[0].*mean), 0.5, 0.1);
   }
 }
 
