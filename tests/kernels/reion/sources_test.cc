@@ -112,7 +112,8 @@ TEST(Abundance, AFlatWeightIntegratesToTheErrorFunctionUpToTheBarrier) {
   for (const double z : {5.0, 20.0}) {
     for (const double radius : {0.2, 1.0, 30.0, 500.0}) {
       const ConditionalTable table = flat.Conditional(Weight::kStars, z, radius);
-      for (double delta = -1; delta < 0.99 * kCriticalOverdensity; delta += 0.0137) {
+      for (int step = 0; step < 200; ++step) {
+        const double delta = -1 + (0.99 * kCriticalOverdensity + 1) * (step + 0.9) / 200;
         const double exact =
             std::erfc((kCriticalOverdensity - delta) / std::sqrt(2 * Excess(flat, z, radius)));
         if (exact < 1e-9) continue;
@@ -195,7 +196,8 @@ TEST_P(GridLookUps, EveryFormGivesTheTablesValuesAndOneTotal) {
 HEARTH_ON_EVERY_DEVICE(GridLookUps);
 
 TEST(FloatMath, AgreesWithTheStandardLibrary) {
-  for (float x = -99; x < 99; x += 0.173f) {
+  for (int step = 0; step < 1144; ++step) {
+    const float x = -99 + 0.173f * static_cast<float>(step);
     const auto power = static_cast<float>(std::exp2(double{x}));
     ASSERT_NEAR(Exp2(x) / std::exp2(double{x}), 1, 4e-7) << x;
     ASSERT_NEAR(Log2(power) / std::log2(double{power}), 1, 4e-7) << x;
