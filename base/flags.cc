@@ -15,6 +15,8 @@ Flag Flag::Required() const { return Flag(option_->required()); }
 
 Flag Flag::Excludes(Flag other) const { return Flag(option_->excludes(other.option_)); }
 
+Flag Flag::Repeatable() const { return Flag(option_->trigger_on_parse()); }
+
 Flag Flag::OrEnvironment(const std::string& variable) const {
   return Flag(option_->envname(variable));
 }

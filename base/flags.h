@@ -26,6 +26,8 @@ class Flag {
 
   Flag Required() const;
   Flag Excludes(Flag other) const;
+  // It may be given many times. All such flags are parsed in the order of the command line.
+  Flag Repeatable() const;
   // The variable supplies the value when the flag is not given.
   Flag OrEnvironment(const std::string& variable) const;
 

@@ -1,5 +1,7 @@
 #include "server/runtime/job_context.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace hearth {
@@ -31,9 +33,9 @@ absl::StatusOr<File> BuildContext::OpenInput(const std::string& digest) {
   return environment_.files.Open(digest, [&] { return Checkpoint(); });
 }
 
-absl::Status BuildContext::BeginStage(const char* name) {
+absl::Status BuildContext::BeginStage(const char* name, std::optional<double> fraction) {
   timer_.Begin(name);
-  return Checkpoint(0);
+  return Checkpoint(fraction);
 }
 
 absl::Status BuildContext::Checkpoint(std::optional<double> fraction) {
@@ -48,6 +50,7 @@ absl::Status BuildContext::Checkpoint(std::optional<double> fraction) {
 absl::StatusOr<Lease<void>> BuildContext::AcquireErased(
     ResidentKey key, absl::FunctionRef<absl::StatusOr<ResidentCache::Built>()> build) {
   // A value that the job still holds is not asked for again, so it is reported and counted once.
+  const bool asked_before = held_.contains(key.digest);
   std::weak_ptr<const void>& held_lease = held_[key.digest];
   if (Lease<void> lease = held_lease.lock()) return lease;
 
@@ -62,7 +65,8 @@ absl::StatusOr<Lease<void>> BuildContext::AcquireErased(
   HEARTH_ASSIGN_OR_RETURN(
       ResidentCache::Acquired acquired,
       environment_.cache.Acquire(key, timed_build, [&] { return Checkpoint(); }));
-  used_.push_back({std::move(key), acquired.hit, acquired.bytes});
+  if (!asked_before || !acquired.hit)
+    used_.push_back({std::move(key), acquired.hit, acquired.bytes});
 
   // Kernels that read the value may still be queued when the workload lets go of it.
   const void* value = acquired.lease.get();
@@ -91,6 +95,8 @@ absl::StatusOr<JobRecord> JobContext::Finish() {
   // The stream's own peak includes the values that this job built.
   record_.peak_device_bytes = stream().peak_bytes();
   for (const ResidentUse& use : used()) record_.peak_device_bytes += use.hit ? use.bytes : 0;
+  // A job may use, one after another, more values than fit.
+  record_.peak_device_bytes = std::min(record_.peak_device_bytes, stream().device().budget_bytes());
   return std::move(record_);
 }
 

@@ -50,7 +50,11 @@ using Lease = std::shared_ptr<const T>;
 // Planning reads headers and never touches the device.
 class PlanContext {
  public:
-  explicit PlanContext(JobEnvironment environment) : environment_(std::move(environment)) {}
+  PlanContext(JobEnvironment environment, int64_t budget_bytes)
+      : environment_(std::move(environment)), budget_bytes_(budget_bytes) {}
+
+  // The most that a job may hold on the device.
+  int64_t budget_bytes() const { return budget_bytes_; }
 
   // See JobFiles::Open.
   absl::StatusOr<File> OpenInput(const std::string& digest) const;
@@ -68,6 +72,7 @@ class PlanContext {
 
  private:
   JobEnvironment environment_;
+  int64_t budget_bytes_;
   std::vector<ResidentUse> expected_;
 };
 
@@ -99,8 +104,8 @@ class BuildContext {
   }
 
   // Ends the current stage and starts another. It is also a checkpoint. `name` becomes the label of
-  // a metric, so it must be a constant.
-  absl::Status BeginStage(const char* name);
+  // a metric, so it must be a constant. A stage that comes round again may say how far it has got.
+  absl::Status BeginStage(const char* name, std::optional<double> fraction = 0);
 
   // Call it about every 100 ms of work, with the fraction of the stage that is done. It reports
   // progress, and fails once the job is cancelled or its stream has failed. Cancelling fails the
