@@ -11,7 +11,15 @@ find_package(spdlog CONFIG REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(FastFloat CONFIG REQUIRED)
-find_package(HDF5 REQUIRED COMPONENTS C)
+find_package(tomlplusplus CONFIG REQUIRED)
 pkg_check_modules(fftw REQUIRED IMPORTED_TARGET fftw3f)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 find_path(GEMMI_INCLUDE_DIR gemmi/mtz.hpp REQUIRED)
+
+# HDF5 is linked statically where it can be. Debian's shared build loads curl, GnuTLS, Kerberos and
+# LDAP for a driver that nothing here uses, which would add 9 ms to the start of every worker.
+set(HDF5_USE_STATIC_LIBRARIES ON)
+find_package(HDF5 REQUIRED COMPONENTS C)
+add_library(hearth_hdf5 INTERFACE)
+target_include_directories(hearth_hdf5 SYSTEM INTERFACE ${HDF5_C_INCLUDE_DIRS})
+target_link_libraries(hearth_hdf5 INTERFACE ${HDF5_C_LIBRARIES})

@@ -11,7 +11,7 @@ target_link_libraries(hearth_device_test_support PUBLIC hearth_device_api hearth
 # For tests that read reference arrays and tables.
 add_library(hearth_test_data support/csv.cc support/hdf5.cc)
 target_compile_options(hearth_test_data PRIVATE -O0)
-target_link_libraries(hearth_test_data PUBLIC hearth_test_support PRIVATE HDF5::HDF5 absl::strings)
+target_link_libraries(hearth_test_data PUBLIC hearth_test_support PRIVATE hearth_hdf5 absl::strings)
 
 add_subdirectory(base)
 add_subdirectory(kernels/device)
@@ -19,6 +19,7 @@ add_subdirectory(kernels/merge)
 add_subdirectory(kernels/reion)
 add_subdirectory(server/runtime)
 add_subdirectory(server/workloads/merge)
+add_subdirectory(server/workloads/reion)
 
 # For tests that start a daemon.
 add_library(hearth_test_daemon support/daemon.cc support/process.cc)

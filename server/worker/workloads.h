@@ -4,12 +4,14 @@
 #include <array>
 
 #include "server/workloads/merge/workload.h"
+#include "server/workloads/reion/workload.h"
 #include "server/workloads/workload.h"
 
 namespace hearth {
 
 inline constexpr std::array kWorkloads = {
     Workload{"merge", v1::JobSpec::kMerge, merge::Plan, merge::Run, merge::SelfTest},
+    Workload{"reion", v1::JobSpec::kReion, reion::Plan, reion::Run, reion::SelfTest},
 };
 
 }  // namespace hearth

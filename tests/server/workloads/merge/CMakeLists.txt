@@ -9,5 +9,5 @@ hearth_device_test(merge_job_test
   SOURCES
     accuracy_test.cc degenerate_test.cc merge_test.cc reference_test.cc residency_test.cc
     slow_scaling.cc
-  KERNELS hearth_merge_kernels
+  KERNELS ${HEARTH_WORKLOAD_KERNELS}
   LINK hearth_merge_test_data hearth_worker ZLIB::ZLIB)

@@ -1,0 +1,16 @@
+add_library(hearth_reion
+  fields.cc
+  hdf5_file.cc
+  keys.cc
+  model.cc
+  output.cc
+  plan.cc
+  resident.cc
+  run.cc
+  self_test.cc
+  settings.cc
+  simulation.cc
+  toml_file.cc)
+target_link_libraries(hearth_reion
+  PUBLIC hearth_runtime hearth_proto
+  PRIVATE hearth_hdf5 tomlplusplus::tomlplusplus)

@@ -1,0 +1,41 @@
+#ifndef SERVER_WORKLOADS_REION_FIELDS_H_
+#define SERVER_WORKLOADS_REION_FIELDS_H_
+
+// The arrays of a coeval box, by 21cmFAST's names.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "kernels/reion/evolution.h"
+#include "kernels/reion/initial.h"
+#include "server/workloads/reion/hdf5_file.h"
+#include "server/workloads/reion/model.h"
+
+namespace hearth::reion {
+
+// One redshift on the device.
+struct Boxes {
+  const PerturbedField& matter;
+  const Snapshot& snapshot;
+  const InitialConditions* initial = nullptr;  // Needed only for its own fields.
+};
+
+struct Field {
+  std::string stage;  // Its group in a coeval file.
+  std::string name;
+  const char* units;
+  Shape shape;
+  // Null for an array in which 21cmFAST leaves only scratch, but which it looks for in a file.
+  std::function<DeviceSpan<const float>(const Boxes&)> values;
+  double SnapshotMeans::* mean = nullptr;
+
+  bool is_initial() const { return stage == "InitialConditions"; }
+};
+
+// Those that this model has, with each stage's together.
+std::vector<Field> FieldsOf(const Model& model);
+
+}  // namespace hearth::reion
+
+#endif  // SERVER_WORKLOADS_REION_FIELDS_H_

@@ -1,0 +1,422 @@
+#include "server/workloads/reion/keys.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "base/status_macros.h"
+#include "base/text.h"
+
+namespace hearth::reion {
+namespace {
+
+using enum Key::Role;
+using Type = Key::Type;
+
+constexpr double kAny = 1e30;
+constexpr double kLargestSeed = 0x1p63;
+constexpr const char* kFilters = "spherical-tophat sharp-k gaussian";
+constexpr const char* kIntegrals = "GSL-QAG GAUSS-LEGENDRE GAMMA-APPROX";
+
+constexpr Key Number(const char* name, const char* fallback, double least, double most,
+                     Key::Role role = kModel) {
+  return {name, Type::kNumber, fallback, least, most, "", role};
+}
+constexpr Key Integer(const char* name, const char* fallback, double least, double most,
+                      Key::Role role = kModel) {
+  return {name, Type::kInteger, fallback, least, most, "", role};
+}
+constexpr Key Switch(const char* name, const char* fallback, Key::Role role = kModel) {
+  return {name, Type::kSwitch, fallback, 0, 0, "", role};
+}
+constexpr Key Choice(const char* name, const char* fallback, const char* choices,
+                     Key::Role role = kModel) {
+  return {name, Type::kChoice, fallback, 0, 0, choices, role};
+}
+constexpr Key Dormant(const char* name, const char* fallback, double least = -kAny) {
+  return Number(name, fallback, least, kAny, kDormant);
+}
+
+// 21cmFAST opens no file in which such a key is zero or less.
+constexpr double kPositive = 1e-30;
+
+constexpr std::array kTop = {
+    Integer("random_seed", "42", 0, kLargestSeed),
+    Key{"node_redshifts", Type::kList, "[]", 0, 200},
+};
+
+constexpr std::array kCosmology = {
+    Number("SIGMA_8", "", 0.1, 3),
+    Number("A_s", "", 1e-11, 1e-7),
+    Number("hlittle", "0.6766", 0.2, 1.5),
+    Number("OMm", "0.30964144154550644", 0.05, 1),
+    Number("OMb", "0.04897468161869667", 0.001, 0.5),
+    Number("POWER_INDEX", "0.9665", 0.3, 1.7),
+    Number("OMn", "0", 0, 1),
+    Number("OMk", "0", -1, 1),
+    Number("OMr", "8.6e-05", 0, 0.01),
+    Number("OMtot", "1", 0, 2),
+    Number("Y_He", "0.24", 0, 0.5),
+    Number("wl", "-1", -kAny, kAny),
+};
+
+constexpr std::array kSimulation = {
+    Integer("HII_DIM", "256", 2, 1 << 17),
+    Integer("DIM", "", 2, 1 << 17),
+    Number("HIRES_TO_LOWRES_FACTOR", "", 1, 64),
+    Number("BOX_LEN", "", 0.1, 1e6),
+    Number("LOWRES_CELL_SIZE_MPC", "", 0.01, 1e3),
+    Number("NON_CUBIC_FACTOR", "1", 1e-3, 1e3),
+    Number("Z_HEAT_MAX", "35", 6, 100),
+    Number("ZPRIME_STEP_FACTOR", "1.02", 1.001, 2),
+    Number("MIN_XE_FOR_FCOLL_IN_TAUX", "0.001", 0, 1),
+    Number("INITIAL_REDSHIFT", "300", 10, 1e4),
+    Number("DENSITY_SMOOTH_RADIUS", "0.2", 1e-3, 100),
+    Dormant("SAMPLER_MIN_MASS", "1e+08", kPositive),
+    Dormant("SAMPLER_BUFFER_FACTOR", "2"),
+    Dormant("HALOMASS_CORRECTION", "0.89", kPositive),
+    Dormant("DELTA_R_FACTOR", "1.1", 1.000001),
+    Dormant("DEXM_R_OVERLAP", "2", kPositive),
+    Dormant("CORR_STAR", "0.5"),
+    Dormant("CORR_SFR", "0.2"),
+    Dormant("CORR_LX", "0.2"),
+    Dormant("PARKINSON_G0", "1", kPositive),
+    Dormant("PARKINSON_y1", "0"),
+    Dormant("PARKINSON_y2", "0"),
+    Integer("N_THREADS", "", 1, 1e9, kTuning),
+    Integer("N_COND_INTERP", "", 0, 1e9, kTuning),
+    Integer("N_PROB_INTERP", "", 0, 1e9, kTuning),
+    Number("MIN_LOGPROB", "", -kAny, kAny, kTuning),
+    Number("DEXM_OPTIMIZE_MINMASS", "", kPositive, kAny, kTuning),
+    Number("K_MAX_FOR_CLASS", "", kPositive, kAny, kTuning),
+};
+
+constexpr std::array kMatter = {
+    Choice("SOURCE_MODEL", "", "CONST-ION-EFF E-INTEGRAL L-INTEGRAL DEXM-ESF CHMF-SAMPLER"),
+    Choice("HMF", "ST", "PS ST WATSON WATSON-Z DELOS REED07 YUNG24"),
+    Choice("POWER_SPECTRUM", "EH", "EH BBKS EFSTATHIOU PEEBLES WHITE CLASS"),
+    Choice("PERTURB_ALGORITHM", "2LPT", "LINEAR ZELDOVICH 2LPT"),
+    Choice("FILTER", "spherical-tophat", "spherical-tophat gaussian"),
+    Switch("PERTURB_ON_HIGH_RES", "false"),
+    Switch("SMOOTH_EVOLVED_DENSITY_FIELD", "false"),
+    Switch("KEEP_3D_VELOCITIES", "false"),
+    Switch("USE_RELATIVE_VELOCITIES", "false"),
+    Choice("V_CB_MODEL", "", "NONE FLUCTS AVG-AUTO AVG-DEBUG", kNewer),
+    Choice("SAMPLE_METHOD", "MASS-LIMITED", "MASS-LIMITED NUMBER-LIMITED PARTITION BINARY-SPLIT",
+           kDormant),
+    Choice("HALO_FILTER", "spherical-tophat", kFilters, kDormant),
+    Choice("USE_INTERPOLATION_TABLES", "", "no-interpolation sigma-interpolation hmf-interpolation",
+           kTuning),
+    Switch("MINIMIZE_MEMORY", "", kTuning),
+    Switch("DEXM_OPTIMIZE", "", kTuning),
+    Switch("USE_FFTW_WISDOM", "", kTuning),
+};
+
+constexpr std::array kAstroOptions = {
+    Switch("USE_TS_FLUCT", "false"),
+    Switch("USE_X_RAY_HEATING", "true"),
+    Switch("USE_CMB_HEATING", "true"),
+    Switch("USE_LYA_HEATING", "true"),
+    Switch("USE_ADIABATIC_FLUCTUATIONS", "true"),
+    Choice("RECOMB_MODEL", "none", "none homogeneous inhomogeneous"),
+    Switch("INHOMO_RECO", ""),
+    Switch("CELL_RECOMB", "true"),
+    Choice("HII_FILTER", "spherical-tophat", kFilters),
+    Choice("HEAT_FILTER", "spherical-tophat", kFilters),
+    Switch("IONISE_ENTIRE_SPHERE", "false"),
+    Switch("M_MIN_in_Mass", "true"),
+    Switch("USE_EXP_FILTER", "true"),
+    Switch("USE_UPPER_STELLAR_TURNOVER", "true"),
+    Switch("USE_MINI_HALOS", "false"),
+    Switch("LYA_MULTIPLE_SCATTERING", "false"),
+    Choice("PHOTON_CONS_TYPE", "no-photoncons",
+           "no-photoncons z-photoncons alpha-photoncons f-photoncons"),
+    Switch("USE_METALLICITY", "", kNewer),
+    Switch("USE_REIONIZATION_PHOTOHEATING_FEEDBACK", "", kNewer),
+    Switch("FIX_VCB_AVG", "false", kDormant),
+    Switch("HALO_SCALING_RELATIONS_MEDIAN", "false", kDormant),
+    Choice("INTEGRATION_METHOD_ATOMIC", "", kIntegrals, kTuning),
+    Choice("INTEGRATION_METHOD_MINI", "", kIntegrals, kTuning),
+};
+
+constexpr std::array kAstroParameters = {
+    Number("HII_EFF_FACTOR", "30", 1e-3, 1e5),
+    Number("F_STAR10", "-1.3", -3, 0),
+    Number("ALPHA_STAR", "0.5", -3, 3),
+    Number("F_ESC10", "-1", -6, 1),
+    Number("ALPHA_ESC", "-0.5", -3, 3),
+    Number("M_TURN", "8.7", 4, 13),
+    Number("t_STAR", "0.5", 1e-4, 1),
+    Number("POP2_ION", "5000", 1, 1e6),
+    Number("ION_Tvir_MIN", "4.69897", 2, 7),
+    Number("X_RAY_Tvir_MIN", "", 2, 7),
+    Number("R_BUBBLE_MAX", "15", 0.01, 1e4),
+    Number("R_BUBBLE_MIN", "0.620350491", 1e-3, 1e4),
+    Number("DELTA_R_HII_FACTOR", "1.1", 1.005, 10),
+    Number("T_RE", "20000", 0, 1e6),
+    Number("ALPHA_UVB", "5", 0, 20),
+    Number("MAX_DVDR", "0.2", 0, 0.999),
+    Number("L_X", "40.5", 1, 46),
+    Number("NU_X_THRESH", "500", 100, 1e5),
+    Number("NU_X_BAND_MAX", "2000", 100, 1e5),
+    Number("NU_X_MAX", "10000", 100, 1e5),
+    Number("X_RAY_SPEC_INDEX", "1", -5, 5),
+    Number("R_MAX_TS", "500", 1, 2000),
+    Integer("N_STEP_TS", "40", 1, 500),
+    Number("CLUMPING_FACTOR", "2", 1e-3, 1e3),
+    Dormant("PHOTONCONS_CALIBRATION_END", "3.5"),
+    Dormant("F_STAR7_MINI", ""),
+    Dormant("ALPHA_STAR_MINI", ""),
+    Dormant("F_ESC7_MINI", "-2"),
+    Dormant("L_X_MINI", "", kPositive),
+    Dormant("POP3_ION", "44021"),
+    Dormant("A_LW", "2", kPositive),
+    Dormant("BETA_LW", "0.6"),
+    Dormant("A_VCB", "1"),
+    Dormant("BETA_VCB", "1.8"),
+    Dormant("F_H2_SHIELD", "0"),
+    Dormant("FIXED_VAVG", "25.86", kPositive),
+    Dormant("SIGMA_STAR", "0.25"),
+    Dormant("SIGMA_SFR_LIM", "0.19"),
+    Dormant("SIGMA_SFR_INDEX", "-0.12"),
+    Dormant("SIGMA_LX", "0.5"),
+    Dormant("UPPER_STELLAR_TURNOVER_MASS", "11.447"),
+    Dormant("UPPER_STELLAR_TURNOVER_INDEX", "-0.6"),
+};
+
+constexpr auto kTables = std::to_array<KeyTable>({
+    {"", kTop},
+    {"cosmo_params", kCosmology},
+    {"simulation_options", kSimulation},
+    {"matter_options", kMatter},
+    {"astro_options", kAstroOptions},
+    {"astro_params", kAstroParameters},
+});
+
+// Version 4.3's name, and then 4.2's.
+constexpr auto kRenamed = std::to_array<std::pair<const char*, const char*>>({
+    {"F_STAR10_ACG", "F_STAR10"},
+    {"F_ESC10_ACG", "F_ESC10"},
+    {"ALPHA_STAR_ACG", "ALPHA_STAR"},
+    {"LX_OVER_SFR_ACG", "L_X"},
+    {"F_STAR7_MCG", "F_STAR7_MINI"},
+    {"F_ESC7_MCG", "F_ESC7_MINI"},
+    {"ALPHA_STAR_MCG", "ALPHA_STAR_MINI"},
+    {"LX_OVER_SFR_MCG", "L_X_MINI"},
+    {"M_TURN_STELLAR_FEEDBACK", "M_TURN"},
+    {"USE_MCGS", "USE_MINI_HALOS"},
+    {"INTEGRATION_METHOD_ACGS", "INTEGRATION_METHOD_ATOMIC"},
+    {"INTEGRATION_METHOD_MCGS", "INTEGRATION_METHOD_MINI"},
+    {"MIN_XE_FOR_NION_IN_TAUX", "MIN_XE_FOR_FCOLL_IN_TAUX"},
+    {"V_CB_AVG_DEBUG", "FIXED_VAVG"},
+});
+
+constexpr const char* kEulerian =
+    "HII_FILTER=sharp-k USE_EXP_FILTER=false CELL_RECOMB=false USE_UPPER_STELLAR_TURNOVER=false";
+constexpr const char* kStatic = "USE_TS_FLUCT=false RECOMB_MODEL=none";
+constexpr const char* kEvolving = "USE_TS_FLUCT=true RECOMB_MODEL=inhomogeneous R_BUBBLE_MAX=50";
+
+struct Template {
+  const char* names;
+  std::array<const char*, 3> settings;
+};
+
+constexpr auto kTemplates = std::to_array<Template>({
+    {"simple", {kEulerian, kStatic, "SOURCE_MODEL=E-INTEGRAL USE_MINI_HALOS=false"}},
+    {"const-zeta", {kEulerian, kStatic, "SOURCE_MODEL=CONST-ION-EFF USE_MINI_HALOS=false"}},
+    {"latest", {kEulerian, kEvolving, "SOURCE_MODEL=E-INTEGRAL USE_MINI_HALOS=false"}},
+    {"park19",
+     {kEulerian, kEvolving,
+      "SOURCE_MODEL=E-INTEGRAL USE_MINI_HALOS=false USE_RELATIVE_VELOCITIES=false "
+      "USE_CMB_HEATING=false USE_LYA_HEATING=false F_STAR10=-1.3 F_ESC10=-1 ALPHA_STAR=0.5 "
+      "ALPHA_ESC=-0.5 M_TURN=8.7 t_STAR=0.5 L_X=40.5 NU_X_THRESH=500"}},
+    {"minihalos mini",
+     {kEulerian, kEvolving,
+      "SOURCE_MODEL=E-INTEGRAL USE_MINI_HALOS=true USE_RELATIVE_VELOCITIES=true M_TURN=5"}},
+    {"Qin20",
+     {kEulerian, kEvolving,
+      "SOURCE_MODEL=E-INTEGRAL USE_MINI_HALOS=true USE_RELATIVE_VELOCITIES=false "
+      "USE_CMB_HEATING=false USE_LYA_HEATING=false F_STAR10=-1.25 F_ESC10=-1.22 ALPHA_STAR=0.5 "
+      "ALPHA_ESC=0 M_TURN=5 t_STAR=0.5 L_X=40.5 X_RAY_SPEC_INDEX=1 NU_X_THRESH=500 "
+      "F_STAR7_MINI=-1.75 F_ESC7_MINI=-2.22"}},
+    {"Munoz21 EOS21",
+     {kEulerian, kEvolving,
+      "SOURCE_MODEL=E-INTEGRAL USE_MINI_HALOS=true USE_RELATIVE_VELOCITIES=true "
+      "USE_CMB_HEATING=false USE_LYA_HEATING=false F_STAR10=-1.25 F_ESC10=-1.35 ALPHA_STAR=0.5 "
+      "ALPHA_ESC=-0.3 M_TURN=5 t_STAR=0.5 L_X=40.5 X_RAY_SPEC_INDEX=1 NU_X_THRESH=500 "
+      "F_STAR7_MINI=-2.5 F_ESC7_MINI=-1.35 ALPHA_STAR_MINI=0 "
+      "INTEGRATION_METHOD_MINI=GAMMA-APPROX"}},
+    {"fixed-halos",
+     {kEvolving, "USE_EXP_FILTER=true CELL_RECOMB=true",
+      "SOURCE_MODEL=L-INTEGRAL USE_MINI_HALOS=false USE_UPPER_STELLAR_TURNOVER=false"}},
+    {"latest-discrete latest-dhalos",
+     {kEvolving, "USE_EXP_FILTER=true CELL_RECOMB=true",
+      "SOURCE_MODEL=CHMF-SAMPLER USE_MINI_HALOS=false"}},
+    {"minihalos-discrete mini-dhalos",
+     {kEvolving, "USE_EXP_FILTER=true CELL_RECOMB=true",
+      "SOURCE_MODEL=CHMF-SAMPLER USE_MINI_HALOS=true USE_RELATIVE_VELOCITIES=true M_TURN=5"}},
+    {"defaults default", {}},
+    {"size-tiny tiny",
+     {"HII_DIM=32 HIRES_TO_LOWRES_FACTOR=2 ZPRIME_STEP_FACTOR=1.2 Z_HEAT_MAX=20 R_BUBBLE_MAX=16"}},
+    {"size-small small", {"HII_DIM=64 ZPRIME_STEP_FACTOR=1.1 Z_HEAT_MAX=35 R_BUBBLE_MAX=32"}},
+    {"size-medium medium", {"HII_DIM=256 ZPRIME_STEP_FACTOR=1.02 Z_HEAT_MAX=35"}},
+    {"size-gpc gpc large",
+     {"HII_DIM=640 HIRES_TO_LOWRES_FACTOR=4 ZPRIME_STEP_FACTOR=1.02 Z_HEAT_MAX=35"}},
+});
+
+std::vector<std::string> Words(const std::string& text, const char* separators = " ") {
+  return absl::StrSplit(text, absl::ByAnyChar(separators), absl::SkipEmpty());
+}
+
+std::string Shown(std::string_view text) {
+  constexpr size_t kLongest = 60;
+  return "'" + Printable(text.substr(0, kLongest)) + (text.size() > kLongest ? "...'" : "'");
+}
+
+// Levenshtein's.
+size_t EditDistance(const std::string& a, const std::string& b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+absl::Status Wrong(const Key& key, std::string_view text, const std::string& wanted) {
+  return absl::InvalidArgumentError(
+      absl::StrCat(key.name, " is ", Shown(text), "; it must be ", wanted));
+}
+
+absl::StatusOr<double> NumberInRange(const Key& key, const std::string& text) {
+  double value = 0;
+  if (!absl::SimpleAtod(text, &value) || !std::isfinite(value)) return Wrong(key, text, "a number");
+  if (value >= key.least && value <= key.most) return value + 0.0;  // Without the sign of a zero.
+  if (key.least == kPositive && value <= 0) return Wrong(key, text, "above 0");
+  constexpr std::array<std::string_view, 6> kLogarithms = {
+      "F_STAR10", "F_ESC10", "M_TURN", "L_X", "ION_Tvir_MIN", "X_RAY_Tvir_MIN"};
+  return Wrong(key, text,
+               absl::StrCat(std::ranges::count(kLogarithms, key.name) > 0 ? "a logarithm " : "",
+                            "from ", NumberText(key.least), " to ", NumberText(key.most)));
+}
+
+absl::StatusOr<std::string> CanonicalInteger(const Key& key, const std::string& text) {
+  HEARTH_ASSIGN_OR_RETURN(const double value, NumberInRange(key, text));
+  if (int64_t exact = 0; absl::SimpleAtoi(text, &exact)) return absl::StrCat(exact);
+  if (value != std::floor(value) || value > 0x1p53) return Wrong(key, text, "a whole number");
+  return absl::StrCat(static_cast<int64_t>(value));
+}
+
+// Falling, with no repeats.
+absl::StatusOr<std::string> CanonicalList(const Key& key, const std::string& text) {
+  std::vector<double> values;
+  for (const std::string& word : Words(text, "[], ")) {
+    HEARTH_ASSIGN_OR_RETURN(values.emplace_back(), NumberInRange(key, word));
+  }
+  std::ranges::sort(values, std::greater());
+  values.erase(std::ranges::unique(values).begin(), values.end());
+  return ListText(values);
+}
+
+}  // namespace
+
+std::span<const KeyTable> KeyTables() { return kTables; }
+
+std::string Folded(std::string_view name) {
+  std::string folded;
+  for (const char letter : name) {
+    if (letter != '-' && letter != '_') folded += absl::ascii_tolower(letter);
+  }
+  return folded;
+}
+
+std::string Nearest(std::string_view name, const std::vector<std::string>& names) {
+  const std::string folded = Folded(name.substr(0, 100));
+  return std::ranges::min(
+      names, {}, [&](const std::string& other) { return EditDistance(folded, Folded(other)); });
+}
+
+absl::StatusOr<const Key*> FindKey(std::string_view name) {
+  std::string folded = Folded(name);
+  std::vector<std::string> names;
+  for (const auto& [newer, older] : kRenamed) {
+    if (Folded(newer) == folded) folded = Folded(older);
+  }
+  for (const KeyTable& table : kTables) {
+    for (const Key& key : table.keys) {
+      if (Folded(key.name) == folded) return &key;
+    }
+  }
+  for (const KeyTable& table : kTables) {
+    for (const Key& key : table.keys) names.emplace_back(key.name);
+  }
+  for (const auto& [newer, older] : kRenamed) names.emplace_back(newer);
+  return absl::InvalidArgumentError(Shown(name) + " is not a parameter; the nearest is " +
+                                    Nearest(name, names));
+}
+
+absl::StatusOr<std::string> Canonical(const Key& key, std::string_view text) {
+  std::string bare(absl::StripAsciiWhitespace({text.data(), text.size()}));
+  if (bare.size() >= 2 && bare.front() == bare.back() && (bare[0] == '"' || bare[0] == '\'')) {
+    bare = bare.substr(1, bare.size() - 2);
+  }
+  switch (key.type) {
+    case Type::kNumber: {
+      HEARTH_ASSIGN_OR_RETURN(const double value, NumberInRange(key, bare));
+      return NumberText(value);
+    }
+    case Type::kInteger:
+      return CanonicalInteger(key, bare);
+    case Type::kList:
+      return CanonicalList(key, bare);
+    case Type::kSwitch:
+      if (bool on = false; absl::SimpleAtob(bare, &on)) return on ? "true" : "false";
+      return Wrong(key, bare, "true or false");
+    case Type::kChoice:
+      break;
+  }
+  const std::vector<std::string> choices = Words(key.choices);
+  const auto found = std::ranges::find(choices, Folded(bare), Folded);
+  if (found != choices.end()) return *found;
+  return Wrong(key, bare, "one of " + absl::StrJoin(choices, ", "));
+}
+
+std::string NumberText(double value) {
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+}
+
+std::string ListText(const std::vector<double>& values) {
+  const auto append = [](std::string* out, double value) { *out += NumberText(value); };
+  return "[" + absl::StrJoin(values, ", ", append) + "]";
+}
+
+absl::StatusOr<std::vector<std::string>> FindTemplate(std::string_view name) {
+  std::vector<std::string> all_names;
+  for (const Template& candidate : kTemplates) {
+    const std::vector<std::string> names = Words(candidate.names);
+    all_names.insert(all_names.end(), names.begin(), names.end());
+    if (std::ranges::count(names, Folded(name), Folded) == 0) continue;
+    std::string settings;
+    for (const char* part : candidate.settings) {
+      if (part != nullptr) absl::StrAppend(&settings, part, " ");
+    }
+    return Words(settings);
+  }
+  return absl::InvalidArgumentError(Shown(name) + " is not a template; the nearest is " +
+                                    Nearest(name, all_names) + ". Pass a file with --params");
+}
+
+}  // namespace hearth::reion

@@ -1,0 +1,62 @@
+#ifndef SERVER_WORKLOADS_REION_KEYS_H_
+#define SERVER_WORKLOADS_REION_KEYS_H_
+
+// 21cmFAST's parameters and templates, by name. A value is always held as text.
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace hearth::reion {
+
+struct Key {
+  enum class Type : uint8_t { kNumber, kInteger, kSwitch, kChoice, kList };
+  enum class Role : uint8_t {
+    kModel,
+    kDormant,  // Of halos, mini-halos or photon conservation, which are refused.
+    kTuning,   // Of 21cmFAST's own speed and numerical methods.
+    kNewer,    // Unknown to version 4.2, so no output records it.
+  };
+
+  const char* name;  // As version 4.2 spells it.
+  Type type;
+  const char* fallback;  // Empty if it is optional, or follows from other keys.
+  double least = 0;      // Of a number, or of each one in a list.
+  double most = 0;
+  const char* choices = "";  // With a space between them.
+  Role role = Role::kModel;
+};
+
+struct KeyTable {
+  const char* name;  // In snake case. Empty for the keys at the top of a file.
+  std::span<const Key> keys;
+};
+
+std::span<const KeyTable> KeyTables();
+
+// Names and choices are compared in this form, which has no capitals, hyphens or underscores.
+std::string Folded(std::string_view name);
+
+// The one of `names` that takes the fewest edits to reach.
+std::string Nearest(std::string_view name, const std::vector<std::string>& names);
+
+// Takes the spellings of versions 4.2 and 4.3. The error names the nearest key.
+absl::StatusOr<const Key*> FindKey(std::string_view name);
+
+// Checks `text` against the key's type and range, and returns the one way to write that value.
+absl::StatusOr<std::string> Canonical(const Key& key, std::string_view text);
+
+// The shortest text that reads back as the same number, or "[a, b, c]".
+std::string NumberText(double value);
+std::string ListText(const std::vector<double>& values);
+
+// A template's settings, each "KEY=VALUE".
+absl::StatusOr<std::vector<std::string>> FindTemplate(std::string_view name);
+
+}  // namespace hearth::reion
+
+#endif  // SERVER_WORKLOADS_REION_KEYS_H_

@@ -1,0 +1,38 @@
+#ifndef SERVER_WORKLOADS_REION_MODEL_H_
+#define SERVER_WORKLOADS_REION_MODEL_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/file.h"
+#include "kernels/reion/parameters.h"
+#include "server/workloads/reion/settings.h"
+
+namespace hearth::reion {
+
+// A job's parameters as the kernels take them.
+struct Model {
+  CosmologyParameters cosmology;  // Without its table.
+  Box box;
+  DisplacementOptions displacement;
+  PerturbOptions perturb;
+  Astrophysics astrophysics;
+  uint64_t seed = 0;
+  std::vector<double> nodes;  // Falling redshifts.
+};
+
+// `settings` are complete. Refuses, by name, what is not built and what 21cmFAST refuses.
+absl::StatusOr<Model> ModelOf(const Settings& settings);
+
+// 21cmFAST's falling nodes, 1 + z = 6.5 ZPRIME_STEP_FACTOR^i, from Z_HEAT_MAX to 5.5, and further
+// if that is needed to enclose `low` and `high`.
+std::vector<double> DefaultNodes(const Settings& settings, double low = 5.5, double high = 0);
+
+// Reads two columns or more, apart by commas, semicolons or spaces: k in 1/Mpc, and the transfer
+// function of matter. Comments and a heading are skipped.
+absl::StatusOr<TransferTable> ReadTransferTable(const File& file);
+
+}  // namespace hearth::reion
+
+#endif  // SERVER_WORKLOADS_REION_MODEL_H_

@@ -1,0 +1,409 @@
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/text.h"
+#include "server/workloads/reion/simulation.h"
+#include "server/workloads/reion/workload.h"
+
+namespace hearth::reion {
+namespace {
+
+using Request = v1::ReionRequest;
+using Numbers = google::protobuf::RepeatedField<double>;
+
+constexpr double kHighestRedshift = 100;
+
+// Together these keep a Job under 1 MiB.
+constexpr int kMostNodes = 2'000;
+constexpr int kMostCoevals = 100;
+constexpr int kMostSpectra = 500;
+constexpr int kMostBins = 8'000;
+constexpr int kMostLuminosityFunctions = 20;
+
+template <class... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+absl::Status CheckRedshifts(const char* what, const Numbers& redshifts, int most) {
+  if (redshifts.size() > most) {
+    return Invalid("there are ", redshifts.size(), " ", what, "; the limit is ", most);
+  }
+  for (const double z : redshifts) {
+    if (!(z >= 0 && z <= kHighestRedshift)) {
+      return Invalid("the ", what, " include ", z, "; they must be from 0 to ", kHighestRedshift);
+    }
+    if (std::ranges::count(redshifts, z) > 1) return Invalid("the ", what, " have ", z, " twice");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ResolveOptions(Request& request) {
+  const Request::Product product = request.product();
+  if (product == Request::PRODUCT_UNSPECIFIED || !Request::Product_IsValid(product)) {
+    return Invalid("choose a product: COEVAL, LIGHTCONE or GLOBAL");
+  }
+  if (!request.has_physics()) request.set_physics("4.2");
+  if (request.physics() != "4.2") {
+    return Invalid("the physics of version '", Printable(request.physics().substr(0, 20)),
+                   "' is not built; 4.2 is, and it reads the keys of version 4.3 too");
+  }
+  if (!request.has_write_outputs()) request.set_write_outputs(true);
+  if (!request.has_velocity_gradient())
+    request.set_velocity_gradient(product == Request::LIGHTCONE);
+  request.set_redshift_space(request.redshift_space());
+  if (!request.write_outputs() && !request.fields().empty()) {
+    return Invalid("fields are named, but nothing is to be written; add -o");
+  }
+  HEARTH_RETURN_IF_ERROR(CheckRedshifts("redshifts", request.redshifts(), kMostCoevals));
+  HEARTH_RETURN_IF_ERROR(
+      CheckRedshifts("UV redshifts", request.uv_redshifts(), kMostLuminosityFunctions));
+
+  if (product == Request::COEVAL && request.redshifts().empty()) {
+    return Invalid("a coeval box needs a redshift; add --redshift");
+  }
+  if (product == Request::LIGHTCONE) {
+    if (request.redshifts().empty()) request.mutable_redshifts()->Add(6.0);
+    if (request.redshifts_size() == 1 && request.redshifts(0) < 30) request.add_redshifts(30);
+    if (request.redshifts_size() != 2) return Invalid("a lightcone takes two redshifts: its ends");
+    std::ranges::sort(*request.mutable_redshifts());
+  }
+  if (product == Request::GLOBAL &&
+      (!request.redshifts().empty() || !request.fields().empty() || request.has_power() ||
+       request.has_initial_density() || request.velocity_gradient() || request.redshift_space())) {
+    return Invalid(
+        "a global run has no box, so it takes no redshifts, fields, spectra, initial density or "
+        "velocity effects; node_redshifts sets its steps");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckInput(const v1::JobSpec& spec, int input) {
+  if (input >= 0 && input < spec.inputs_size()) return absl::OkStatus();
+  return Invalid("the request names input ", input, ", but the job has ", spec.inputs_size());
+}
+
+absl::StatusOr<File> OpenInput(const PlanContext& context, const v1::JobSpec& spec, int input) {
+  HEARTH_RETURN_IF_ERROR(CheckInput(spec, input));
+  return context.OpenInput(spec.inputs(input).digest());
+}
+
+absl::StatusOr<std::vector<Setting>> ReadBase(const PlanContext& context, const v1::JobSpec& spec,
+                                              const Request::Base& base) {
+  if (base.has_input()) {
+    HEARTH_ASSIGN_OR_RETURN(const File file, OpenInput(context, spec, base.input()));
+    return ReadToml(file);
+  }
+  HEARTH_ASSIGN_OR_RETURN(const std::vector<std::string> texts, FindTemplate(base.template_name()));
+  return SplitSettings(texts);
+}
+
+void Store(const Settings& settings, Request& request) {
+  const std::vector<std::string> texts = settings.Texts();
+  request.clear_bases();
+  request.mutable_settings()->Assign(texts.begin(), texts.end());
+}
+
+absl::Status MergeSettings(const PlanContext& context, v1::JobPlan& plan) {
+  Request& request = *plan.mutable_spec()->mutable_reion();
+  Settings settings;
+  for (const Request::Base& base : request.bases()) {
+    HEARTH_ASSIGN_OR_RETURN(const std::vector<Setting> layer, ReadBase(context, plan.spec(), base));
+    HEARTH_RETURN_IF_ERROR(settings.Apply(layer));
+  }
+  HEARTH_ASSIGN_OR_RETURN(const std::vector<Setting> layer,
+                          SplitSettings({request.settings().begin(), request.settings().end()}));
+  HEARTH_RETURN_IF_ERROR(settings.Apply(layer));
+  HEARTH_ASSIGN_OR_RETURN(const std::vector<std::string> warnings, settings.Complete());
+  for (const std::string& warning : warnings) plan.add_warnings(warning);
+  Store(settings, request);
+  return absl::OkStatus();
+}
+
+absl::Status CheckModelSuitsRequest(const Simulation& simulation) {
+  const Request& request = simulation.request;
+  const Model& model = simulation.model;
+  const bool needs_table = model.cosmology.transfer == Transfer::kTable;
+  if (needs_table && !request.has_transfer_input()) {
+    return Invalid("POWER_SPECTRUM=CLASS needs CLASS's transfer function; add --transfer FILE");
+  }
+  if (!needs_table && request.has_transfer_input()) {
+    return Invalid("a transfer table is used only with --set POWER_SPECTRUM=CLASS");
+  }
+  if (!request.uv_redshifts().empty() &&
+      model.astrophysics.sources.model == SourceModel::kConstantEfficiency) {
+    return Invalid("SOURCE_MODEL=CONST-ION-EFF has no stars to give a UV luminosity function");
+  }
+  return absl::OkStatus();
+}
+
+// Returns the bytes of the pieces in which the field will be read.
+absl::StatusOr<int64_t> ResolveDensity(const PlanContext& context, const Box& box,
+                                       v1::JobSpec& spec) {
+  if (!spec.reion().has_initial_density()) return 0;
+  Request::InitialDensity& density = *spec.mutable_reion()->mutable_initial_density();
+  density.set_input(density.input());
+  const auto open = [&](const std::string& dataset) -> absl::StatusOr<Hdf5Array> {
+    density.set_dataset(dataset);
+    HEARTH_ASSIGN_OR_RETURN(File file, OpenInput(context, spec, density.input()));
+    return Hdf5Array::Open(std::move(file), dataset);
+  };
+  const bool named = density.has_dataset();
+  absl::StatusOr<Hdf5Array> array =
+      open(named ? density.dataset() : "InitialConditions/OutputFields/hires_density");
+  if (!named && absl::IsNotFound(array.status())) array = open("hires_density");
+  // To a client, NOT_FOUND means that it has yet to upload the file.
+  if (absl::IsNotFound(array.status())) return Invalid(array.status().message());
+  HEARTH_RETURN_IF_ERROR(array.status());
+  HEARTH_ASSIGN_OR_RETURN(const int64_t rows, RowsPerPiece(*array, box));
+  return rows * box.fine_n * box.fine_nz * int64_t{sizeof(float)};
+}
+
+absl::Status ResolveFields(const Simulation& simulation, Request& request) {
+  if (!request.write_outputs() || request.product() == Request::GLOBAL) return absl::OkStatus();
+  const bool is_cone = request.product() == Request::LIGHTCONE;
+  std::vector<std::string> names;
+  std::set<std::string> wanted;
+  for (const Field& field : simulation.fields) {
+    if (!field.values || (is_cone && (field.is_initial() || field.shape.back() == 1))) continue;
+    names.push_back(field.name);
+    if (request.fields().empty() && (is_cone ? field.name == kBrightness : !field.is_initial())) {
+      wanted.insert(field.name);
+    }
+  }
+  for (const std::string& given : request.fields()) {
+    const std::string folded = Folded(given == "los_velocity" ? "velocity_z" : given);
+    if (folded == "all") {
+      wanted.insert(names.begin(), names.end());
+    } else if (const auto found = std::ranges::find(names, folded, Folded); found != names.end()) {
+      wanted.insert(*found);
+    } else {
+      return Invalid("this product and model have no field '", Printable(given.substr(0, 60)),
+                     "'; choose from ", absl::StrJoin(names, ", "), ", or all");
+    }
+  }
+  request.mutable_fields()->Assign(wanted.begin(), wanted.end());
+  return absl::OkStatus();
+}
+
+absl::Status CheckEdges(const char* name, const Numbers& edges) {
+  const auto in_range = [](double edge) { return edge >= 0 && std::isfinite(edge); };
+  if (edges.size() != 1 && std::ranges::all_of(edges, in_range) &&
+      std::ranges::adjacent_find(edges, std::greater_equal()) == edges.end()) {
+    return absl::OkStatus();
+  }
+  return Invalid("the ", name, " must be two numbers or more that rise from 0 or above");
+}
+
+// The first and last lie between modes, so that rounding cannot decide where one of those goes.
+void AddDefaultEdges(const Box& box, Numbers& edges) {
+  const double fundamental = 2 * std::numbers::pi / box.length;
+  const double low = 0.9 * fundamental;
+  const double high = 0.5 * (box.n + 0.5) * fundamental;
+  const int bins = static_cast<int>(std::ceil(std::log(high / low) / std::log(1.4)));
+  for (int i = 0; i <= bins; ++i) edges.Add(low * std::pow(high / low, 1.0 * i / bins));
+}
+
+absl::Status ResolvePower(const Box& box, Request& request) {
+  if (!request.has_power()) return absl::OkStatus();
+  Request::Power& power = *request.mutable_power();
+  if (power.k_edges().empty()) AddDefaultEdges(box, *power.mutable_k_edges());
+  HEARTH_RETURN_IF_ERROR(CheckEdges("k edges", power.k_edges()));
+  HEARTH_RETURN_IF_ERROR(CheckEdges("parallel k edges", power.k_parallel_edges()));
+  HEARTH_RETURN_IF_ERROR(CheckEdges("chunk redshifts", power.chunk_redshifts()));
+  power.set_wedge_slope(power.wedge_slope());
+  power.set_wedge_buffer(power.wedge_buffer());
+  for (const double value : {power.wedge_slope(), power.wedge_buffer()}) {
+    if (!(value >= 0 && std::isfinite(value))) {
+      return Invalid("the wedge's slope or buffer is ", value, "; each must be 0 or above");
+    }
+  }
+
+  const Numbers& chunks = power.chunk_redshifts();
+  if (request.product() != Request::LIGHTCONE) {
+    if (chunks.empty() && !power.has_chunk_slices()) return absl::OkStatus();
+    return Invalid("only a lightcone has chunks; each coeval box has one spectrum");
+  }
+  if (chunks.empty()) {
+    if (!power.has_chunk_slices()) power.set_chunk_slices(box.n);
+    if (power.chunk_slices() >= 2) return absl::OkStatus();
+    return Invalid("chunks of ", power.chunk_slices(), " slices are too short; the least is 2");
+  }
+  if (power.has_chunk_slices()) return Invalid("give chunks by redshift or by slices, not both");
+  if (chunks[0] < request.redshifts(0) || *chunks.rbegin() > request.redshifts(1)) {
+    return Invalid("the chunks reach from redshift ", chunks[0], " to ", *chunks.rbegin(),
+                   ", but the lightcone from ", request.redshifts(0), " to ", request.redshifts(1));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckSpectraFit(const Request::Power& power, int64_t spectra) {
+  const int64_t bins =
+      int64_t{power.k_edges_size() - 1} * std::max(power.k_parallel_edges_size() - 1, 1);
+  if (spectra <= kMostSpectra && spectra * bins <= kMostBins) return absl::OkStatus();
+  return Invalid("a job gives at most ", kMostSpectra, " spectra and ", WithCommas(kMostBins),
+                 " bins in all, not ", spectra, " of ", WithCommas(bins),
+                 " bins each; widen the bins or the chunks");
+}
+
+// `cosmology` is there for a lightcone.
+absl::Status ResolveNodes(const std::optional<Cosmology>& cosmology, Simulation& simulation,
+                          v1::JobPlan& plan) {
+  Request& request = *plan.mutable_spec()->mutable_reion();
+  Model& model = simulation.model;
+  const bool is_coeval = request.product() == Request::COEVAL;
+  if (model.nodes.empty() && cosmology) {
+    const double margin = request.redshift_space() ? kLongestShift : 0;
+    const double near = cosmology->Distance(request.redshifts(0)) - margin;
+    const double far = cosmology->Distance(request.redshifts(1)) + margin + model.box.cell_size();
+    model.nodes = DefaultNodes(
+        simulation.settings,
+        margin > 0 ? cosmology->RedshiftAt(std::max(near, 0.0)) : request.redshifts(0),
+        cosmology->RedshiftAt(std::min(far, cosmology->Distance(2 * kHighestRedshift))));
+  } else if (model.nodes.empty() && (!is_coeval || model.astrophysics.evolves())) {
+    model.nodes = DefaultNodes(simulation.settings);
+  }
+  if (std::ssize(model.nodes) > kMostNodes) {
+    return Invalid("the run has ", WithCommas(std::ssize(model.nodes)), " nodes; the limit is ",
+                   WithCommas(kMostNodes));
+  }
+  const double highest = simulation.Steps().front().redshift;
+  if (request.product() != Request::GLOBAL && highest >= model.perturb.initial_redshift) {
+    return Invalid("the run starts at redshift ", highest,
+                   ", which must be below INITIAL_REDSHIFT=", model.perturb.initial_redshift);
+  }
+  if (is_coeval && model.astrophysics.evolves()) {
+    const double lowest = std::ranges::min(request.redshifts());
+    if (1 + model.nodes.back() > (1 + lowest) * simulation.settings.Number("ZPRIME_STEP_FACTOR")) {
+      plan.add_warnings(absl::StrCat("redshift ", lowest, " is one long step from the last node, ",
+                                     model.nodes.back(),
+                                     "; for an accurate box, set node_redshifts down to it"));
+    }
+  }
+  HEARTH_ASSIGN_OR_RETURN(const Key* key, FindKey("node_redshifts"));
+  HEARTH_ASSIGN_OR_RETURN(std::string nodes, Canonical(*key, ListText(model.nodes)));
+  simulation.settings.Set(key->name, std::move(nodes));
+  Store(simulation.settings, request);
+  return absl::OkStatus();
+}
+
+struct Bytes {
+  int64_t device = 0;
+  int64_t host = 0;
+};
+
+// What making the product takes, beyond the boxes of each step.
+absl::StatusOr<Bytes> SizeCoevals(const Simulation& simulation) {
+  const Request& request = simulation.request;
+  const Box& box = simulation.model.box;
+  const int64_t grid = box.cells() * int64_t{sizeof(float)};
+  Bytes bytes{.host = 2 * kPieceBytes};
+  if (request.velocity_gradient() || request.redshift_space()) {
+    bytes.device += 3 * grid + SpectrumBytes(box) + FilterScratchBytes(box);
+  }
+  if (request.has_power()) {
+    HEARTH_RETURN_IF_ERROR(CheckSpectraFit(request.power(), request.redshifts_size()));
+    bytes.device += PowerScratchBytes(box, box.nz, simulation.Bins());
+  }
+  return bytes;
+}
+
+absl::StatusOr<Bytes> SizeLightcone(const Simulation& simulation, const Cosmology& cosmology) {
+  const Request& request = simulation.request;
+  const Box& box = simulation.model.box;
+  HEARTH_ASSIGN_OR_RETURN(const ConeLayout layout, ConeLayout::Of(simulation, cosmology));
+  HEARTH_ASSIGN_OR_RETURN(const Lightcone cone, Lightcone::Create(cosmology, box, layout.options));
+  const int64_t arrays = int64_t{request.fields_size()} * (request.redshift_space() ? 2 : 1);
+  Bytes bytes{.device = cone.peak_bytes(),
+              .host = 2 * kPieceBytes + arrays * Hdf5Writer::SliceBufferBytes({box.n, box.n})};
+  if (request.has_power()) {
+    HEARTH_RETURN_IF_ERROR(CheckSpectraFit(request.power(), std::ssize(layout.chunks)));
+    const int64_t slices = std::ranges::max(layout.chunks, {}, &SliceRange::count).count;
+    bytes.device += slices * box.n * box.n * int64_t{sizeof(float)} +
+                    PowerScratchBytes(box, slices, simulation.Bins());
+  }
+  return bytes;
+}
+
+// Values that the cache may drop are not counted. The initial conditions may have to be built again
+// at any step, so they are counted on top of all the rest.
+int64_t SizeSteps(const Simulation& simulation, int64_t piece_bytes) {
+  const Model& model = simulation.model;
+  const Footprint initial = InitialFootprint(model.box, model.displacement);
+  const Footprint matter = PerturbedFootprint(model.box, model.displacement);
+  int64_t bytes =
+      std::max({initial.peak_bytes + matter.resident_bytes,
+                initial.resident_bytes + matter.peak_bytes, initial.resident_bytes + piece_bytes});
+  bytes += Evolution::PeakBytes(model.box, model.astrophysics);
+  if (!model.nodes.empty()) bytes += Evolution::SnapshotBytes(model.box, model.astrophysics);
+  bytes += WindowsBytes(model.box, std::ssize(simulation.BubbleWindows().radii));
+  if (model.astrophysics.heating.enabled) {
+    bytes += WindowsBytes(model.box, model.astrophysics.heating.shells);
+  }
+  return bytes;
+}
+
+void ExpectResidents(PlanContext& context, const Simulation& simulation) {
+  context.Expect(simulation.initial.cosmology);
+  if (simulation.request.product() == Request::GLOBAL) return;
+  context.Expect(simulation.BubbleWindows());
+  if (simulation.model.astrophysics.heating.enabled) context.Expect(simulation.ShellWindows());
+  bool needs_initial = simulation.WritesInitialConditions();
+  for (const Step& step : simulation.Steps()) {
+    needs_initial |= !context.Expect(simulation.PerturbedAt(step.redshift));
+  }
+  if (needs_initial) context.Expect(simulation.initial);
+}
+
+}  // namespace
+
+absl::Status Plan(PlanContext& context, v1::JobPlan& plan) {
+  Request& request = *plan.mutable_spec()->mutable_reion();
+  HEARTH_RETURN_IF_ERROR(ResolveOptions(request));
+  HEARTH_RETURN_IF_ERROR(MergeSettings(context, plan));
+  if (request.has_transfer_input()) {
+    HEARTH_RETURN_IF_ERROR(CheckInput(plan.spec(), request.transfer_input()));
+  }
+  if (request.has_initial_density()) {
+    HEARTH_RETURN_IF_ERROR(CheckInput(plan.spec(), request.initial_density().input()));
+  }
+  HEARTH_ASSIGN_OR_RETURN(Simulation simulation, Simulation::Of(plan.spec()));
+  HEARTH_RETURN_IF_ERROR(CheckModelSuitsRequest(simulation));
+  const Box& box = simulation.model.box;
+  HEARTH_ASSIGN_OR_RETURN(const int64_t piece_bytes,
+                          ResolveDensity(context, box, *plan.mutable_spec()));
+  simulation.initial.dataset = request.initial_density().dataset();
+  HEARTH_RETURN_IF_ERROR(ResolveFields(simulation, request));
+  HEARTH_RETURN_IF_ERROR(ResolvePower(box, request));
+  std::optional<Cosmology> cosmology;
+  if (request.product() == Request::LIGHTCONE) {
+    HEARTH_ASSIGN_OR_RETURN(cosmology, simulation.initial.cosmology.Build(context));
+  }
+  HEARTH_RETURN_IF_ERROR(ResolveNodes(cosmology, simulation, plan));
+
+  Bytes bytes;
+  if (request.product() != Request::GLOBAL) {
+    HEARTH_ASSIGN_OR_RETURN(
+        bytes, cosmology ? SizeLightcone(simulation, *cosmology) : SizeCoevals(simulation));
+    bytes.device += SizeSteps(simulation, piece_bytes);
+  }
+  if (bytes.device > context.budget_bytes()) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "a box with HII_DIM=", box.n, " and DIM=", box.fine_n, " needs ", HumanBytes(bytes.device),
+        " (", bytes.device, " bytes), but ", plan.spec().device(), " has ",
+        HumanBytes(context.budget_bytes()), " (", context.budget_bytes(),
+        " bytes) for jobs; lower DIM, or use a device with more memory"));
+  }
+  constexpr int64_t kTablesOnHost = 16 << 20;
+  plan.set_peak_device_bytes(bytes.device);
+  plan.set_peak_host_bytes(kTablesOnHost + bytes.host + piece_bytes);
+  ExpectResidents(context, simulation);
+  return absl::OkStatus();
+}
+
+}  // namespace hearth::reion
