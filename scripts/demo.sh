@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Usage: scripts/demo.sh [FOLDER OF PROGRAMS]
 #
-# Simulates a million observations, and merges them twice through a daemon that starts out empty.
+# Merges a million simulated observations and makes a small 21-cm lightcone, each twice, through a
+# daemon that starts out empty.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 PATH=$(realpath "${1:-build/release/bin}"):$PATH
@@ -22,3 +23,9 @@ merge=(hearth merge build/demo/sim.mtz --model per_frame -o build/demo/merged.mt
 show "Simulate" hearth-simulate -o build/demo/sim.mtz
 show "Cold: the daemon starts, and the file is uploaded and read" "${merge[@]}"
 show "Warm: the data are resident, and the answer is computed again" "${merge[@]}"
+
+reion=(hearth reion lightcone --template park19 --template tiny --set ZPRIME_STEP_FACTOR=1.05
+  --redshift "6,18" --power -o build/demo/lightcone.h5)
+show "Cold: a 21-cm lightcone, from its initial conditions on" "${reion[@]}"
+show "Warm: the density fields are resident, and the galaxies are new" "${reion[@]}" \
+  --set F_ESC10=-1.2 --set L_X=39.5
