@@ -1,6 +1,7 @@
 hearth_kernels(hearth_sample_kernels SOURCES sample_kernels.cu)
 hearth_device_test(device_test
-  SOURCES algorithms_test.cc cpu_test.cc launch_test.cc math_test.cc reduce_test.cc stream_test.cc
+  SOURCES algorithms_test.cc cpu_test.cc fft_test.cc launch_test.cc math_test.cc reduce_test.cc
+    stream_test.cc
   KERNELS hearth_sample_kernels)
 
 hearth_strict_sources(planted_bugs planted_bugs_strict planted_bugs.cu)

@@ -2,8 +2,10 @@
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <random>
 
+#include "kernels/device/random.h"
 #include "tests/kernels/device/sample_kernels.h"
 #include "tests/support/device_test.h"
 
@@ -76,6 +78,44 @@ TEST_P(DeviceMath, LogAndExpHaveTheBitsOfTheHost) {
 }
 
 HEARTH_ON_EVERY_DEVICE(DeviceMath);
+
+TEST(SinCosOfTurns, MatchesLongDoubleInEveryQuadrant) {
+  for (int i = -2000; i <= 2000; ++i) {
+    const double turns = i / 1000.0;
+    const long double angle = 2 * std::numbers::pi_v<long double> * turns;
+    EXPECT_NEAR(SinCosOfTurns(turns).sine, std::sin(angle), 1e-15) << turns;
+    EXPECT_NEAR(SinCosOfTurns(turns).cosine, std::cos(angle), 1e-15) << turns;
+  }
+}
+
+// The known answers that its authors publish with Random123.
+TEST(Philox, GivesThePublishedWords) {
+  EXPECT_EQ(Philox({}, 0), (RandomWords{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8}));
+  EXPECT_EQ(Philox({0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344}, 0x299f31d0a4093822),
+            (RandomWords{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1}));
+}
+
+TEST(NormalPair, HasTheMomentsOfTwoIndependentGaussians) {
+  constexpr int kDraws = 40000;
+  double mean = 0;
+  double square = 0;
+  double fourth = 0;
+  double product = 0;
+  for (uint32_t i = 0; i < kDraws; ++i) {
+    const auto [a, b] = NormalPair(Philox({i, 0, 0, 0}, 5));
+    mean += (a + b) / 2;
+    square += a * a;
+    fourth += b * b * b * b;
+    product += a * b;
+  }
+  const double limit = 4 / std::sqrt(kDraws);  // Four standard errors, for a unit variance.
+  EXPECT_NEAR(mean / kDraws, 0, limit * std::sqrt(0.5));
+  EXPECT_NEAR(square / kDraws, 1, limit * std::sqrt(2));
+  EXPECT_NEAR(fourth / kDraws, 3, limit * std::sqrt(96));
+  EXPECT_NEAR(product / kDraws, 0, limit);
+  EXPECT_TRUE(std::isfinite(NormalPair({})[0]));
+  EXPECT_TRUE(std::isfinite(NormalPair({~0U, ~0U, ~0U, ~0U})[0]));
+}
 
 }  // namespace
 }  // namespace hearth
