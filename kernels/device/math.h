@@ -40,6 +40,28 @@ __host__ __device__ inline double PowerOfTwo(int exponent) {
   return BitCast<double>(static_cast<uint64_t>(exponent + 1023) << 52);
 }
 
+// ln(2^exponent x), for a normal x above 0. It has no branch, so a loop over it vectorises.
+__host__ __device__ inline double LogOfNormal(double x, int exponent = 0) {
+  // The number is 2^exponent (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+  constexpr uint64_t kBitsOfRootHalf = 0x3fe6a09e667f3bcd;
+  const auto bits = BitCast<uint64_t>(x);
+  const uint64_t biased = (bits - kBitsOfRootHalf + (uint64_t{1023} << 52)) >> 52;
+  const double f = BitCast<double>(bits - ((biased - 1023) << 52)) - 1;
+  exponent += static_cast<int>(biased) - 1023;
+
+  // ln(1 + f) = 2 atanh(s) = 2s + s tail, and 2s = f - s f keeps the leading term exact. The series
+  // is summed in pairs to shorten the chain of dependent operations.
+  const double s = f / (2 + f);
+  const double z = s * s;
+  const double z2 = z * z;
+  const double z4 = z2 * z2;
+  const double low = (2.0 / 3 + z * (2.0 / 5)) + z2 * (2.0 / 7 + z * (2.0 / 9));
+  const double middle = (2.0 / 11 + z * (2.0 / 13)) + z2 * (2.0 / 15 + z * (2.0 / 17));
+  const double high = 2.0 / 19 + z * (2.0 / 21);
+  const double tail = z * (low + z4 * (middle + z4 * high));
+  return exponent * kLn2High + (f - (s * (f - tail) - exponent * kLn2Low));
+}
+
 }  // namespace internal
 
 // The natural logarithm, within 2 ulp. -infinity at 0, and NaN below.
@@ -52,24 +74,7 @@ __host__ __device__ inline double Log(double x) {
     x *= 0x1p54;
     exponent = -54;
   }
-  // x = 2^exponent (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
-  constexpr int64_t kBitsOfRootHalf = 0x3fe6a09e667f3bcd;
-  const auto bits = BitCast<int64_t>(x);
-  const int64_t shift = (bits - kBitsOfRootHalf) >> 52;
-  const double f = BitCast<double>(bits - shift * (int64_t{1} << 52)) - 1;
-  exponent += static_cast<int>(shift);
-
-  // ln(1 + f) = 2 atanh(s) = 2s + s tail, and 2s = f - s f keeps the leading term exact. The series
-  // is summed in pairs to shorten the chain of dependent operations.
-  const double s = f / (2 + f);
-  const double z = s * s;
-  const double z2 = z * z;
-  const double z4 = z2 * z2;
-  const double low = (2.0 / 3 + z * (2.0 / 5)) + z2 * (2.0 / 7 + z * (2.0 / 9));
-  const double middle = (2.0 / 11 + z * (2.0 / 13)) + z2 * (2.0 / 15 + z * (2.0 / 17));
-  const double high = 2.0 / 19 + z * (2.0 / 21);
-  const double tail = z * (low + z4 * (middle + z4 * high));
-  return exponent * internal::kLn2High + (f - (s * (f - tail) - exponent * internal::kLn2Low));
+  return internal::LogOfNormal(x, exponent);
 }
 
 // e^x, within 2 ulp. It overflows to infinity and underflows gradually.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 #include "kernels/device/fft.h"
 
@@ -71,6 +72,27 @@ class ModeLayout {
                : Place(Mirror(x, shape_.x), Mirror(y, shape_.y), Mirror(z, shape_.z));
     const float im = modes[place + imaginary_offset()];
     return {modes[place], stored ? im : -im};
+  }
+
+  // Read for every x of one y and z, in a layout of pencils.
+  void ReadPencil(DeviceSpan<const float> modes, int y, int z, float* re, float* im) const {
+    const int n = shape_.x;
+    const bool stored = 2 * y <= shape_.y;
+    for (int x = 0; x < n; x += kBlock) {
+      const float* from =
+          &modes[stored ? Place(x, y, z) : Place(x, shape_.y - y, Mirror(z, shape_.z))];
+      if (x + kBlock <= n) {
+        std::memcpy(re + x, from, kBlock * sizeof(float));
+        std::memcpy(im + x, from + kBlock, kBlock * sizeof(float));
+      } else {
+        std::copy_n(from, n - x, re + x);
+        std::copy_n(from + kBlock, n - x, im + x);
+      }
+    }
+    if (stored) return;
+    std::reverse(re + 1, re + n);
+    std::reverse(im + 1, im + n);
+    for (int x = 0; x < n; ++x) im[x] = -im[x];
   }
 
   // The index of -k.

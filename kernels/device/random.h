@@ -32,12 +32,12 @@ __host__ __device__ inline RandomWords Philox(RandomWords counter, uint64_t seed
 
 // Uniform between 0 and 1, and never either.
 __host__ __device__ inline double Uniform(uint32_t high, uint32_t low) {
-  return (static_cast<double>(int64_t{high} << 20 | low >> 12) + 0.5) * 0x1p-52;
+  return BitCast<double>(BitCast<uint64_t>(1.0) | uint64_t{high} << 20 | low >> 12) - (1 - 0x1p-53);
 }
 
 // Two independent draws of mean 0 and variance 1 (Box & Muller 1958).
 __host__ __device__ inline std::array<double, 2> NormalPair(const RandomWords& words) {
-  const double radius = std::sqrt(-2 * Log(Uniform(words[0], words[1])));
+  const double radius = std::sqrt(-2 * internal::LogOfNormal(Uniform(words[0], words[1])));
   const SineAndCosine angle = SinCosOfTurns(Uniform(words[2], words[3]));
   return {radius * angle.cosine, radius * angle.sine};
 }

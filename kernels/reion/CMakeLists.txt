@@ -4,7 +4,8 @@ hearth_kernels(hearth_reion_kernels
     conditional.cu
     conditional_simd.cc
     cosmology.cc
-    deposit_slabs.cc
+    deposit_simd.cc
+    draw_simd.cc
     evolution.cc
     gas.cu
     gas_simd.cc

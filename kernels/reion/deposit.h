@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 
 #include "kernels/device/fft.h"
@@ -49,15 +50,17 @@ struct Deposit {
   float first_factor;
   float second_factor;
 
-  // In cells. It is bounded even for a field with infinities or NaN, as it becomes an index.
+  // In cells.
   __host__ __device__ float Shift(int axis, int64_t cell) const {
-    float shift = first_factor * first_order[axis][cell];
-    if (!second_order[axis].empty()) shift += second_factor * second_order[axis][cell];
-    return std::min(1e6F, std::max(-1e6F, shift));
+    const float shift = first_factor * first_order[axis][cell];
+    return second_order[axis].empty() ? shift : shift + second_factor * second_order[axis][cell];
   }
 
+  // A shift becomes an index, so one beyond this, or NaN, is ignored.
+  static constexpr float kLongestShift = 1e6F;
+
   __host__ __device__ static Landing Land(const BlockSide& side, float shift) {
-    const float position = side.start + shift;
+    const float position = side.start + (std::abs(shift) < kLongestShift ? shift : 0);
     int offset = static_cast<int>(position);
     offset -= position < static_cast<float>(offset) ? 1 : 0;
     return {offset, position - static_cast<float>(offset)};

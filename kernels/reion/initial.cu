@@ -1,47 +1,15 @@
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <utility>
 #include <vector>
 
 #include "kernels/device/modes.cuh"
-#include "kernels/device/random.h"
+#include "kernels/reion/draw.h"
 #include "kernels/reion/initial.h"
 #include "kernels/reion/spectral.h"
 
 namespace hearth::reion {
 namespace {
-
-// The counter is the wave, so a draw depends neither on where the device stores it nor on the
-// resolution. k and -k share the draw of whichever is greater.
-struct DrawMode {
-  Lattice lattice;
-  ModeLayout layout;
-  uint64_t seed;
-  DeviceSpan<const float> deviation;  // Of each of the real and imaginary parts.
-  DeviceSpan<float> modes;
-
-  __host__ __device__ static int Opposite(int wave, int n) { return 2 * wave == n ? wave : -wave; }
-
-  __host__ __device__ void operator()(Wave k, int64_t place) const {
-    const GridShape& shape = lattice.shape();
-    const Wave mirror{Opposite(k.x, shape.x), Opposite(k.y, shape.y), Opposite(k.z, shape.z)};
-    int lead = k.z - mirror.z;
-    if (lead == 0) lead = k.y - mirror.y;
-    if (lead == 0) lead = k.x - mirror.x;
-    const Wave drawn = lead >= 0 ? k : mirror;
-    const std::array<double, 2> normal =
-        NormalPair(Philox({static_cast<uint32_t>(drawn.x), static_cast<uint32_t>(drawn.y),
-                           static_cast<uint32_t>(drawn.z), 0},
-                          seed));
-    const float scale = deviation[lattice.TableIndex(k)];
-    const float re = scale * static_cast<float>(normal[0]);
-    const float im = scale * static_cast<float>(normal[1]);
-    layout.Write(modes, place,
-                 lead == 0 ? Complex{std::numbers::sqrt2_v<float> * re, 0}
-                           : Complex{re, lead > 0 ? im : -im});
-  }
-};
 
 // The second derivative along two axes of the potential whose Laplacian is the field.
 template <int A, int B>
@@ -127,7 +95,12 @@ Buffer<float> DrawDensity(Stream& stream, const Cosmology& cosmology, const Box&
 
   Buffer<float> density = stream.Allocate<float>(box.fine_cells());
   Buffer<float> modes = AllocateModes(stream, layout);
-  ForEachMode(stream, layout, DrawMode{lattice, layout, seed, deviation, modes});
+  const DrawMode draw{lattice, layout, seed, deviation, modes};
+  if (layout.pencils()) {
+    DrawWithSimd(stream, draw);
+  } else {
+    ForEachMode(stream, layout, draw);
+  }
   FromModes(stream, layout, modes, UniformWeight{1}, density);
   return density;
 }

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "kernels/device/modes.cuh"
@@ -60,6 +62,107 @@ struct FoldAliases {
   }
 };
 
+// The CPU's form of FoldAliases for pencils. It works on whole rows along x, in loops that the
+// compiler vectorises.
+class RowFold {
+ public:
+  explicit RowFold(const FoldAliases& fold)
+      : fold_(fold),
+        length_(fold.fine.shape().x),
+        k_x_(length_),
+        weight_(length_),
+        potential_(length_),
+        pull_x_(length_),
+        row_(2 * length_),
+        sums_(8 * length_) {
+    for (int x = 0; x < length_; ++x) {
+      k_x_[x] = fold.fine.Component({WaveAt(x, fold.fine.shape().x), 0, 0}, 0);
+    }
+  }
+
+  void Run(int coarse_y, int coarse_z) {
+    const GridShape& from = fold_.fine.shape();
+    const GridShape& to = fold_.coarse_layout.shape();
+    std::ranges::fill(sums_, 0.0F);
+    for (int y = coarse_y; y < from.y; y += to.y) {
+      for (int z = coarse_z; z < from.z; z += to.z) {
+        const Wave k{0, WaveAt(y, from.y), WaveAt(z, from.z)};
+        fold_.fine_layout.ReadPencil(fold_.fine_modes, y, z, row_.data(), &row_[length_]);
+        Weigh(k);
+        Add(0, weight_, 1);
+        Add(1, pull_x_, 1);
+        Add(2, potential_, fold_.fine.Derivative(k, 1));
+        Add(3, potential_, fold_.fine.Derivative(k, 2));
+      }
+    }
+    for (int x = 0; x < to.x; ++x) {
+      const int64_t place = fold_.coarse_layout.Place(x, coarse_y, coarse_z);
+      fold_.coarse_layout.Write(fold_.field, place, Total(0, x));
+      for (int axis = 0; axis < 3; ++axis) {
+        const Complex total = Total(1 + axis, x);
+        fold_.coarse_layout.Write(fold_.displacement[axis], place, {-total.im, total.re});
+      }
+    }
+  }
+
+ private:
+  void Weigh(Wave k) {
+    const Lattice fine = fold_.fine;
+    const int length = fine.shape().x;
+    for (int x = 0; 2 * x <= length; ++x) {
+      weight_[x] = fold_.window[fine.TableIndex({x, k.y, k.z})];
+    }
+    for (int x = 1; 2 * x < length; ++x) weight_[length - x] = weight_[x];
+    const float k_y = fine.Component(k, 1);
+    const float k_z = fine.Component(k, 2);
+    potential_[0] = weight_[0] * fine.InverseSquare(k);
+    for (int x = 1; x < length; ++x) {
+      potential_[x] = weight_[x] / (k_x_[x] * k_x_[x] + (k_y * k_y + k_z * k_z));
+      pull_x_[x] = potential_[x] * k_x_[x];
+    }
+    pull_x_[length / 2] = potential_[length / 2] * fine.Derivative({length / 2, k.y, k.z}, 0);
+  }
+
+  void Add(int64_t sum, const std::vector<float>& weights, float factor) {
+    float* re = &sums_[2 * sum * length_];
+    float* im = re + length_;
+    for (int64_t x = 0; x < length_; ++x) {
+      const float weight = factor * weights[x];
+      re[x] += weight * row_[x];
+      im[x] += weight * row_[length_ + x];
+    }
+  }
+
+  Complex Total(int64_t sum, int coarse_x) const {
+    Complex total{};
+    for (int64_t x = coarse_x; x < length_; x += fold_.coarse_layout.shape().x) {
+      total.re += sums_[2 * sum * length_ + x];
+      total.im += sums_[(2 * sum + 1) * length_ + x];
+    }
+    return total;
+  }
+
+  const FoldAliases fold_;
+  const int64_t length_;
+  std::vector<float> k_x_;
+  std::vector<float> weight_;
+  std::vector<float> potential_;
+  std::vector<float> pull_x_;
+  std::vector<float> row_;   // [re, im][x]
+  std::vector<float> sums_;  // [field, displacements over i][re, im][x]
+};
+
+void RunFold(Stream& stream, const FoldAliases& fold) {
+  if (!fold.fine_layout.pencils()) return ForEachMode(stream, fold.coarse_layout, fold);
+  const GridShape& shape = fold.coarse_layout.shape();
+  ParallelFor(stream, shape.y / 2 + 1, 1, [&](int64_t begin, int64_t end) {
+    RowFold rows(fold);
+    for (auto y = static_cast<int>(begin); y < end; ++y) {
+      for (int z = 0; z < shape.z; ++z) rows.Run(y, z);
+    }
+  });
+}
+
 Downsampled DownsampleByFolding(Stream& stream, const Box& box, DeviceSpan<const float> fine_modes,
                                 DeviceSpan<const float> window, float scale) {
   const Lattice fine = Lattice::Fine(box);
@@ -67,14 +170,13 @@ Downsampled DownsampleByFolding(Stream& stream, const Box& box, DeviceSpan<const
   Buffer<float> field = AllocateModes(stream, layout);
   std::array<Buffer<float>, 3> displacement;
   for (Buffer<float>& modes : displacement) modes = AllocateModes(stream, layout);
-  ForEachMode(stream, layout,
-              FoldAliases{fine,
-                          fine.LayoutOn(stream),
-                          layout,
-                          fine_modes,
-                          window,
-                          field,
-                          {displacement[0], displacement[1], displacement[2]}});
+  RunFold(stream, FoldAliases{fine,
+                              fine.LayoutOn(stream),
+                              layout,
+                              fine_modes,
+                              window,
+                              field,
+                              {displacement[0], displacement[1], displacement[2]}});
 
   const auto invert = [&](const Buffer<float> modes, float factor) {
     Buffer<float> cells = stream.Allocate<float>(box.cells());

@@ -218,8 +218,9 @@ TEST_P(Fields, InitialConditionsMatchTheSlowMethod) {
 
 TEST_P(Fields, PerturbedFieldsMatchParticlesDepositedOneByOne) {
   CheckPerturbed({3, 4, 9, 12, 9, 12}, false, 10);
-  CheckPerturbed({5, 5, 7, 7, 10, 10}, false, 30);  // Blocks go round the box.
-  CheckPerturbed({18, 1, 36, 2, 18, 1}, false, 3);  // Several slabs.
+  CheckPerturbed({5, 5, 7, 7, 10, 10}, false, 30);   // Blocks go round the box.
+  CheckPerturbed({18, 1, 36, 2, 18, 1}, false, 3);   // Several slabs.
+  CheckPerturbed({1, 19, 3, 57, 2, 38}, false, 10);  // Whole vectors and a tail.
   CheckPerturbed({3, 3, 6, 6, 10, 10}, true, 5);
 }
 
