@@ -88,13 +88,16 @@ struct DepositBlock {
 };
 
 struct MassToDensity {
+  Deposit deposit;
   DeviceSpan<const int64_t> mass;
-  float mean_mass;
   DeviceSpan<float> density;
 
   __host__ __device__ void operator()(int64_t cell) const {
+    // An integer cannot carry a NaN of the fine density, but every displacement then has one.
+    const float shift = deposit.Shift(0, cell);
     const float samples = static_cast<float>(mass[cell]) / kFixedUnit;
-    density[cell] = (samples - mean_mass) / mean_mass;
+    const float mean = deposit.mean_mass();
+    density[cell] = std::isnan(shift) ? shift : (samples - mean) / mean;
   }
 };
 
@@ -102,7 +105,7 @@ void RunDeposit(Stream& stream, const Deposit& deposit, DeviceSpan<float> densit
   if (stream.kind() == DeviceKind::kCpu) return DepositBySlabs(stream, deposit, density);
   Buffer<int64_t> mass = stream.AllocateZeros<int64_t>(density.size());
   ForEach(stream, density.size(), DepositBlock{deposit, mass});
-  ForEach(stream, density.size(), MassToDensity{mass, deposit.mean_mass(), density});
+  ForEach(stream, density.size(), MassToDensity{deposit, mass, density});
 }
 
 struct Scale {

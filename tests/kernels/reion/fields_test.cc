@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "hwy/highway.h"
 #include "kernels/reion/cosmology.h"
 #include "kernels/reion/initial.h"
 #include "kernels/reion/perturb.h"
@@ -116,8 +117,6 @@ constexpr Box kReferenceBox{24, 24, 72, 72, 72, 72};
 
 class Fields : public testing::DeviceTest {
  protected:
-  bool strict() { return stream().kind() == DeviceKind::kStrict; }
-
   InitialConditions Start(const Box& box, const DisplacementOptions& options,
                           const slow::Field& density) {
     return MakeInitialConditions(stream(), box, options, stream().ToDevice(density), [](double) {});
@@ -224,7 +223,7 @@ TEST_P(Fields, PerturbedFieldsMatchParticlesDepositedOneByOne) {
   CheckPerturbed({3, 3, 6, 6, 10, 10}, true, 5);
 }
 
-TEST_P(Fields, ADensityThatIsNotFiniteStaysInsideTheGrid) {
+TEST_P(Fields, ANanInTheDensityReachesTheResultAndNoIndex) {
   const Box box{4, 4, 8, 8, 10, 10};
   slow::Field density = slow::Noise(box.fine_cells(), 1);
   density[17] = std::nanf("");
@@ -234,7 +233,6 @@ TEST_P(Fields, ADensityThatIsNotFiniteStaysInsideTheGrid) {
 
 TEST_P(Fields, InitialAndPerturbedFieldsMatch21cmFast) {
   REQUIRE_REFERENCE();
-  if (strict()) GTEST_SKIP() << "the smaller boxes stand in for this one";
   const auto expect = [&](const Buffer<float>& ours, const std::string& file,
                           const std::string& name, double limit) {
     EXPECT_LT(RmsError(Read(ours), ReadFloats(Reference(file), name)), limit) << name;
@@ -253,6 +251,7 @@ TEST_P(Fields, InitialAndPerturbedFieldsMatch21cmFast) {
     expect(field.velocity_z, "perturbed.h5", "z" + std::to_string(z) + "/velocity_z", 2e-4);
   }
 
+  if (stream().kind() == DeviceKind::kStrict) return;  // Smaller boxes check its variants.
   const auto variant = [&](const DisplacementOptions& options, double smoothing) {
     return Perturb(stream(), Planck(), Start(kReferenceBox, options, density),
                    {.smoothing = smoothing}, 8);
@@ -314,6 +313,19 @@ TEST_P(Fields, TheThreadCountChangesNoBit) {
     }
     EXPECT_EQ(RmsError(velocities[0], velocities[1]), 0);
   }
+}
+
+TEST_P(Fields, EverySimdTargetGivesTheSameField) {
+  if (stream().kind() != DeviceKind::kCpu) GTEST_SKIP() << "only the CPU has them";
+  const Box box{14, 20, 42, 60, 28, 40};
+  std::vector<slow::Field> velocities;
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    const InitialConditions initial = Start(box, {}, Read(DrawDensity(stream(), Planck(), box, 1)));
+    velocities.push_back(Read(Perturb(stream(), Planck(), initial, {}, 6).velocity_z));
+    EXPECT_LT(RmsError(velocities.back(), velocities.front()), 1e-5) << hwy::TargetName(target);
+  }
+  hwy::SetSupportedTargetsForTest(0);
 }
 
 HEARTH_ON_EVERY_DEVICE(Fields);
