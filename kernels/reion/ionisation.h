@@ -3,6 +3,10 @@
 
 // Ionised bubbles by the excursion set: a cell is ionised if, on any scale, the sphere around it
 // makes more photons than it needs (Mesinger, Furlanetto & Cen 2011, MNRAS 411, 955).
+//
+// With IONISE_ENTIRE_SPHERE, 21cmFAST's ionisation rate and mean free path depend on the order of
+// the cells, and a cell that only another's sphere covers has no z_reion or temperature. Here each
+// cell has the rate and path of its own largest sphere, and every ionised cell has the other two.
 
 #include <cstdint>
 
