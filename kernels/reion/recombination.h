@@ -30,14 +30,16 @@ struct RecombinationRates {
     constexpr auto kColumnOfOne = static_cast<float>(-kLeastLogRate / kLogRateStep);
     const int row = static_cast<int>(Clamp(redshift * kRowsPerRedshift + 0.5f, 0, kRedshifts - 1));
     const float position = Log2(gamma12) * kColumnsPerOctave + kColumnOfOne;
-    const int column = static_cast<int>(Clamp(position + 0.5f, 1, kColumns - 2));
-    const float t = Clamp(position - static_cast<float>(column), -1, 1);
+    const int column = static_cast<int>(Clamp(position, 1, kColumns - 3));
+    const float t = Clamp(position - static_cast<float>(column), -1, 2);
+
+    // Newton's form of the cubic through the columns at t = 0, 1, -1 and 2.
     const int index = row * kColumns + column;
-    const float below = table[index - 1];
-    const float middle = table[index];
-    const float above = table[index + 1];
-    const float rate =
-        Exp2(middle + 0.5f * t * ((above - below) + t * ((above - middle) + (below - middle))));
+    const float before = table[index] - table[index - 1];
+    const float rise = table[index + 1] - table[index];
+    const float after = table[index + 2] - table[index + 1];
+    const float bend = 0.5f * (rise - before) + (t + 1) * (after - 2 * rise + before) * (1.0f / 6);
+    const float rate = Exp2(table[index] + t * (rise + (t - 1) * bend));
     return (position < 0 ? 0.0f : 1.0f) * rate;
   }
 };
