@@ -14,7 +14,7 @@ declare -A groups=(
     gemmi-dev libhwy-dev libisal-dev libfast-float-dev libgtest-dev libgmock-dev"
   [test]="binutils"
   [lint]="git clang-format-22 clang-tidy-22 shellcheck"
-  [bench]="gemmi"
+  [bench]="gemmi libgsl-dev libfftw3-dev"
 )
 
 (($# > 0)) || set -- build
@@ -66,4 +66,22 @@ fi
 if $lint_python && [[ ! -x build/lint-venv/bin/mypy ]]; then
   /usr/bin/python3 -m venv build/lint-venv
   build/lint-venv/bin/pip install --quiet ruff==0.17.8 mypy==2.5.0
+fi
+
+# The peer of `hearth-bench reion` needs a newer Python than Debian 12's, which $PYTHON may name.
+install_21cmfast() {
+  local python
+  for python in "${PYTHON:-python3}" python3.1{2,3} "$HOME"/.pyenv/versions/3.1[23]*/bin/python; do
+    "$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null || continue
+    echo "setup: building 21cmFAST in build/peer-venv, which takes some minutes"
+    "$python" -m venv --clear build/peer-venv
+    build/peer-venv/bin/pip install --quiet 21cmFAST==4.2 && return
+    rm -rf build/peer-venv
+    return 1
+  done
+  echo "setup: 21cmFAST is left out, as it needs Python 3.12 or later; set PYTHON to one" >&2
+}
+
+if [[ " $* " == *" bench "* && ! -x build/peer-venv/bin/21cmfast ]]; then
+  install_21cmfast
 fi
