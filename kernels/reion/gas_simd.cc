@@ -141,7 +141,10 @@ Floats Log2(const Floats& x) {
          s * (2.8853901f + z * (0.96179669f + z * (0.57707802f + z * 0.41219858f)));
 }
 
-HWY_FLATTEN void AdvanceRange(const AdvanceGas& shared, int64_t begin, int64_t end) {
+#ifndef __SANITIZE_ADDRESS__  // Instrumenting the flattened function takes many seconds.
+HWY_FLATTEN
+#endif
+void AdvanceRange(const AdvanceGas& shared, int64_t begin, int64_t end) {
   const AdvanceGas kernel = shared;
   const Tag tag;
   const GasOf<const float*>& before = kernel.before;
