@@ -50,11 +50,13 @@ using Lease = std::shared_ptr<const T>;
 // Planning reads headers and never touches the device.
 class PlanContext {
  public:
-  PlanContext(JobEnvironment environment, int64_t budget_bytes)
-      : environment_(std::move(environment)), budget_bytes_(budget_bytes) {}
+  PlanContext(JobEnvironment environment, const Device& device)
+      : environment_(std::move(environment)), device_(device) {}
+
+  DeviceKind device_kind() const { return device_.info().kind; }
 
   // The most that a job may hold on the device.
-  int64_t budget_bytes() const { return budget_bytes_; }
+  int64_t budget_bytes() const { return device_.budget_bytes(); }
 
   // See JobFiles::Open.
   absl::StatusOr<File> OpenInput(const std::string& digest) const;
@@ -72,7 +74,7 @@ class PlanContext {
 
  private:
   JobEnvironment environment_;
-  int64_t budget_bytes_;
+  const Device& device_;
   std::vector<ResidentUse> expected_;
 };
 

@@ -88,7 +88,7 @@ absl::StatusOr<v1::JobPlan> Executor::Plan(const std::string& principal, const i
                                            JobObserver& observer) {
   HEARTH_ASSIGN_OR_RETURN(const Workload* workload, FindWorkload(task.spec()));
   HEARTH_ASSIGN_OR_RETURN(const JobFiles files, FilesOf(task));
-  PlanContext context({principal, files, cache_, observer}, device_.budget_bytes());
+  PlanContext context({principal, files, cache_, observer}, device_);
   v1::JobPlan plan;
   *plan.mutable_spec() = task.spec();
   plan.mutable_spec()->set_device(device_.info().id);

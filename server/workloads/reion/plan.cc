@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "kernels/device/fft.h"
 #include "server/workloads/reion/simulation.h"
 #include "server/workloads/reion/workload.h"
 
@@ -332,9 +333,13 @@ absl::StatusOr<Bytes> SizeLightcone(const Simulation& simulation, const Cosmolog
 
 // Values that the cache may drop are not counted. The initial conditions may have to be built again
 // at any step, so they are counted on top of all the rest.
-int64_t SizeSteps(const Simulation& simulation, int64_t piece_bytes) {
+int64_t SizeSteps(const Simulation& simulation, DeviceKind device, int64_t piece_bytes) {
   const Model& model = simulation.model;
-  const Footprint initial = InitialFootprint(model.box, model.displacement);
+  Footprint initial = InitialFootprint(model.box, model.displacement);
+  if (device == DeviceKind::kCpu) {
+    // The bound holds on every device, and a quarter of it is a work area that only a GPU takes.
+    initial.peak_bytes -= FftWorkBytes({model.box.fine_n, model.box.fine_n, model.box.fine_nz});
+  }
   const Footprint matter = PerturbedFootprint(model.box, model.displacement);
   int64_t bytes =
       std::max({initial.peak_bytes + matter.resident_bytes,
@@ -390,7 +395,7 @@ absl::Status Plan(PlanContext& context, v1::JobPlan& plan) {
   if (request.product() != Request::GLOBAL) {
     HEARTH_ASSIGN_OR_RETURN(
         bytes, cosmology ? SizeLightcone(simulation, *cosmology) : SizeCoevals(simulation));
-    bytes.device += SizeSteps(simulation, piece_bytes);
+    bytes.device += SizeSteps(simulation, context.device_kind(), piece_bytes);
   }
   if (bytes.device > context.budget_bytes()) {
     return absl::ResourceExhaustedError(absl::StrCat(
