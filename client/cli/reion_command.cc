@@ -180,9 +180,12 @@ class ReionFlags {
 
   absl::Status Run(const Settings& settings) {
     Request::Product product{};
-    if (product_.size() != 1 ||
-        !Request::Product_Parse(absl::AsciiStrToUpper(product_[0]), &product)) {
-      return absl::InvalidArgumentError("'" + absl::StrJoin(product_, " ") +
+    if (product_.size() > 1) {
+      return absl::InvalidArgumentError(
+          "'" + product_[1] + "' belongs to no flag; repeat the flag, or join a list with commas");
+    }
+    if (!Request::Product_Parse(absl::AsciiStrToUpper(product_[0]), &product)) {
+      return absl::InvalidArgumentError("'" + product_[0] +
                                         "' is not a product; use coeval, lightcone or global");
     }
     reion().set_product(product);

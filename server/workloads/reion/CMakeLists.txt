@@ -10,7 +10,8 @@ add_library(hearth_reion
   self_test.cc
   settings.cc
   simulation.cc
-  toml_file.cc)
+  toml_file.cc
+  transfer_file.cc)
 target_link_libraries(hearth_reion
   PUBLIC hearth_runtime hearth_proto
   PRIVATE hearth_hdf5 tomlplusplus::tomlplusplus)

@@ -149,6 +149,9 @@ absl::StatusOr<Hdf5Array> Hdf5Array::Open(File file, const std::string& path) {
   if (H5Tget_class(*Hdf5Id(H5Dget_type(*array.dataset_))) != H5T_FLOAT) {
     return refuse("does not hold floating-point numbers");
   }
+  if (H5Dget_storage_size(*array.dataset_) == 0) {
+    return refuse("has no values; a coeval file has its initial conditions only with --fields all");
+  }
   for (int i = 0; i < H5Pget_nfilters(*storage); ++i) {
     const H5Z_filter_t filter =
         H5Pget_filter2(*storage, i, nullptr, nullptr, nullptr, 0, nullptr, nullptr);

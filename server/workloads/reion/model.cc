@@ -6,15 +6,9 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "base/status_macros.h"
-#include "base/text.h"
-#include "server/runtime/line_reader.h"
 
 namespace hearth::reion {
 namespace {
@@ -223,42 +217,6 @@ std::vector<double> DefaultNodes(const Settings& settings, double low, double hi
   std::vector<double> nodes = {node(i)};
   while (nodes.back() > std::clamp(low, 0.0, 5.5)) nodes.push_back(node(--i));
   return nodes;
-}
-
-absl::StatusOr<TransferTable> ReadTransferTable(const File& file) {
-  constexpr size_t kMostRows = 100'000;
-  TransferTable table;
-  LineReader reader(file);
-  for (std::string_view line; reader.Next(line);) {
-    const std::string text(line);
-    const auto wrong = [&](const char* why) {
-      return Invalid(file.name(), ", line ", reader.line_number(), ": '",
-                     Printable(line.substr(0, 60)), "' ", why);
-    };
-    // Where semicolons or tabs part the columns, a comma can only be a decimal one.
-    const bool has_commas = text.find_first_of(";\t") == std::string::npos;
-    const std::vector<std::string> words =
-        absl::StrSplit(text, absl::ByAnyChar(has_commas ? ", \"" : ";\t \""), absl::SkipEmpty());
-    if (words.empty()) continue;
-    double k = 0;
-    double matter = 0;
-    const bool is_row = absl::SimpleAtod(words[0], &k) || absl::ascii_isdigit(words[0][0]);
-    if (!is_row && table.k.empty() && absl::StrContains(text, "h/Mpc")) {
-      return wrong("gives k in h/Mpc; multiply that column by h, as it must be in 1/Mpc");
-    }
-    if (words[0][0] == '#' || (!is_row && table.k.empty())) continue;
-    if (words.size() < 2 || !absl::SimpleAtod(words[0], &k) ||
-        !absl::SimpleAtod(words[1], &matter) || !std::isfinite(k + matter)) {
-      return wrong("does not start with two numbers, k and the transfer function");
-    }
-    if (k < 0 || (!table.k.empty() && k <= table.k.back())) return wrong("breaks the rise of k");
-    if (table.k.size() == kMostRows) return wrong("is past the limit of 100,000 rows");
-    table.k.push_back(k);
-    table.matter.push_back(matter);
-  }
-  HEARTH_RETURN_IF_ERROR(reader.status());
-  if (table.k.size() < 4) return Invalid(file.name(), " is no transfer table of 4 rows or more");
-  return table;
 }
 
 }  // namespace hearth::reion

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/file.h"
 #include "kernels/reion/parameters.h"
 #include "server/workloads/reion/settings.h"
 
@@ -28,10 +27,6 @@ absl::StatusOr<Model> ModelOf(const Settings& settings);
 // 21cmFAST's falling nodes, 1 + z = 6.5 ZPRIME_STEP_FACTOR^i, from Z_HEAT_MAX to 5.5, and further
 // if that is needed to enclose `low` and `high`.
 std::vector<double> DefaultNodes(const Settings& settings, double low = 5.5, double high = 0);
-
-// Reads two columns or more, apart by commas, semicolons or spaces: k in 1/Mpc, and the transfer
-// function of matter. Comments and a heading are skipped.
-absl::StatusOr<TransferTable> ReadTransferTable(const File& file);
 
 }  // namespace hearth::reion
 

@@ -13,7 +13,7 @@
 #include "kernels/reion/windows.h"
 #include "server/runtime/job_context.h"
 #include "server/workloads/reion/hdf5_file.h"
-#include "server/workloads/reion/model.h"
+#include "server/workloads/reion/transfer_file.h"
 
 namespace hearth::reion {
 

@@ -72,7 +72,7 @@ absl::StatusOr<std::vector<Setting>> SplitSettings(const std::vector<std::string
 absl::Status Settings::Apply(const std::vector<Setting>& layer) {
   Values given;
   for (const Setting& setting : layer) {
-    const absl::Status status = Add(setting, given);
+    absl::Status status = Add(setting, given);
     if (status.ok()) continue;
     if (setting.place.empty()) return status;
     return absl::InvalidArgumentError(absl::StrCat(setting.place, ": ", status.message()));

@@ -24,7 +24,12 @@ using ::testing::HasSubstr;
 using ::testing::IsSupersetOf;
 
 const std::string kCoeval = "product: COEVAL redshifts: 8 ";
-const std::string kSimple = kCoeval + "bases { template_name: 'simple' } ";
+
+std::string CoevalOf(const std::string& name) {
+  return kCoeval + "bases { template_name: '" + name + "' } ";
+}
+
+const std::string kSimple = CoevalOf("simple");
 
 class ReionRequests : public OnFastDevices {
  protected:
@@ -126,10 +131,9 @@ TEST_P(ReionRequests, TheTemplatesAndDefaultNodesAreThePeers) {
   const std::string box = "HII_DIM=24 BOX_LEN=72 random_seed=20261 ";
   for (const std::string name : {"simple", "const-zeta", "park19"}) {
     const std::string changes = name == "park19" ? "R_BUBBLE_MAX=20 ZPRIME_STEP_FACTOR=1.04" : "";
-    EXPECT_EQ(
-        parameters(SpecOf(kCoeval + "bases { template_name: '" + name + "' }", box + changes)),
-        parameters(SpecOf(kCoeval + "bases { input: 0 }", "",
-                          {testing::ReferencePath("reionization/" + name + ".toml")})));
+    EXPECT_EQ(parameters(SpecOf(CoevalOf(name), box + changes)),
+              parameters(SpecOf(kCoeval + "bases { input: 0 }", "",
+                                {testing::ReferencePath("reionization/" + name + ".toml")})));
   }
 }
 
@@ -181,8 +185,7 @@ TEST_P(ReionRequests, WhatIsNotBuiltOrMakesNoSenseIsRefusedByName) {
                                           {"fixed-halos", "Lagrangian sources"},
                                           {"latest-dhalos", "discrete halos"},
                                           {"park18", "the nearest is park19"}}) {
-    EXPECT_TRUE(
-        Refuses(Plan(SpecOf(kCoeval + "bases { template_name: '" + name + "' }")), message));
+    EXPECT_TRUE(Refuses(Plan(SpecOf(CoevalOf(name))), message));
   }
   for (const auto& [settings, message] : std::map<std::string, std::string>{
            {"PHOTON_CONS_TYPE=f-photoncons", "photon conservation"},
@@ -242,6 +245,10 @@ TEST_P(ReionRequests, AUsersFieldAndTableAreChecked) {
       run(Save(testing::Gzip(ReadFile(good).value())), "inverse").value().result().DebugString() ==
       run(good, "/inverse").value().result().DebugString());
 
+  const Answer without = run(good, "inverse").value();
+  EXPECT_TRUE(Refuses(run(without.Path(), "InitialConditions/OutputFields/hires_density"),
+                      "only with --fields all"));
+
   const std::string linked = Save("");
   {
     const Hdf5Id file(H5Fcreate(linked.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT));
@@ -258,10 +265,13 @@ TEST_P(ReionRequests, AUsersFieldAndTableAreChecked) {
   EXPECT_TRUE(with_table("# CLASS\n" + absl::StrReplaceAll(table, {{",", "  "}, {"\n", "\r\n"}}))
                   .value()
                   .Bits() == with_table(table).value().Bits());
+  EXPECT_TRUE(Refuses(with_table(table + "2000,\"1,234.5\"\n"), "has 3 columns, not 2"));
+  EXPECT_TRUE(Refuses(with_table(absl::StrReplaceAll(table, {{"k,T_matter", "k,T_vcb,T_matter"}})),
+                      "has no numbers in columns 1 and 3"));
   EXPECT_TRUE(Refuses(with_table(table + "1,2\n"), "line 73: '1,2' breaks the rise of k"));
   EXPECT_TRUE(Refuses(with_table("# 1:k (h/Mpc)\n" + table), "it must be in 1/Mpc"));
   EXPECT_TRUE(
-      Refuses(with_table(absl::StrReplaceAll(table, {{",", ";"}, {".", ","}})), "two numbers"));
+      Refuses(with_table(absl::StrReplaceAll(table, {{",", ";"}, {".", ","}})), "has no numbers"));
 }
 
 TEST_P(ReionRequests, OnlyWhatAChangeAffectsIsRebuilt) {
@@ -468,6 +478,8 @@ TEST_P(ReionRequests, AJobFitsItsPlannedPeakAndIsRefusedAtOnceWithLess) {
        {SpecOf(kCoeval + "fields: 'all' velocity_gradient: true redshift_space: true power {}",
                box),
         SpecOf(kCoeval, box + "PERTURB_ON_HIGH_RES=true USE_TS_FLUCT=false RECOMB_MODEL=none"),
+        SpecOf(kCoeval, box + "DIM=67 USE_TS_FLUCT=false RECOMB_MODEL=none"),
+        SpecOf(kCoeval, box + "DIM=68 HII_DIM=17 PERTURB_ALGORITHM=ZELDOVICH USE_TS_FLUCT=false"),
         SpecOf("product: LIGHTCONE redshifts: [7, 9] fields: 'all' redshift_space: true power {}",
                box + "DIM=20")}) {
     const int64_t peak = Plan(spec).value().peak_device_bytes();

@@ -1,0 +1,106 @@
+#include "server/workloads/reion/transfer_file.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "base/status_macros.h"
+#include "base/text.h"
+#include "server/runtime/line_reader.h"
+
+namespace hearth::reion {
+namespace {
+
+constexpr size_t kMostRows = 100'000;
+
+// Takes a file line by line. Its errors go after a quotation of the line.
+class TableParser {
+ public:
+  absl::Status Take(const std::string& line) {
+    // Where semicolons or tabs part the columns, a comma can only be a decimal one.
+    const bool by_commas = line.find_first_of(";\t") == std::string::npos;
+    const std::vector<std::string> words =
+        absl::StrSplit(absl::AsciiStrToLower(line),
+                       absl::ByAnyChar(by_commas ? "#, \"" : "#;\t \""), absl::SkipEmpty());
+    if (words.empty()) return absl::OkStatus();
+    double number = 0;
+    const bool is_comment = line[0] == '#';
+    const bool is_text = !absl::SimpleAtod(words[0], &number) && !absl::ascii_isdigit(words[0][0]);
+    if (table_.k.empty() && (is_comment || is_text)) return TakeHeading(line, words);
+    return is_comment ? absl::OkStatus() : TakeRow(words);
+  }
+
+  const TransferTable& table() const { return table_; }
+
+ private:
+  absl::Status TakeHeading(const std::string& line, const std::vector<std::string>& words) {
+    if (absl::StrContains(line, "h/Mpc")) {
+      return absl::InvalidArgumentError("gives k in h/Mpc, but it must be in 1/Mpc");
+    }
+    const auto k = std::ranges::find(words, "k");
+    const auto matter = std::ranges::find(words, "t_matter");
+    if (k != words.end() && matter != words.end()) {
+      k_column_ = k - words.begin();
+      matter_column_ = matter - words.begin();
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeRow(const std::vector<std::string>& words) {
+    double k = 0;
+    double matter = 0;
+    if (words.size() <= std::max(k_column_, matter_column_) ||
+        !absl::SimpleAtod(words[k_column_], &k) ||
+        !absl::SimpleAtod(words[matter_column_], &matter) || !std::isfinite(k + matter)) {
+      return absl::InvalidArgumentError(absl::StrCat("has no numbers in columns ", k_column_ + 1,
+                                                     " and ", matter_column_ + 1,
+                                                     ", for k and the transfer function"));
+    }
+    if (table_.k.empty()) columns_ = words.size();
+    if (words.size() != columns_) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("has ", words.size(), " columns, not ", columns_));
+    }
+    if (k < 0 || (!table_.k.empty() && k <= table_.k.back())) {
+      return absl::InvalidArgumentError("breaks the rise of k");
+    }
+    if (table_.k.size() == kMostRows) {
+      return absl::InvalidArgumentError("is past the limit of " + WithCommas(kMostRows) + " rows");
+    }
+    table_.k.push_back(k);
+    table_.matter.push_back(matter);
+    return absl::OkStatus();
+  }
+
+  size_t k_column_ = 0;
+  size_t matter_column_ = 1;
+  size_t columns_ = 0;
+  TransferTable table_;
+};
+
+}  // namespace
+
+absl::StatusOr<TransferTable> ReadTransferTable(const File& file) {
+  TableParser parser;
+  LineReader reader(file);
+  for (std::string_view line; reader.Next(line);) {
+    if (const absl::Status status = parser.Take(std::string(line)); !status.ok()) {
+      return absl::InvalidArgumentError(absl::StrCat(file.name(), ", line ", reader.line_number(),
+                                                     ": '", Printable(line.substr(0, 60)), "' ",
+                                                     status.message()));
+    }
+  }
+  HEARTH_RETURN_IF_ERROR(reader.status());
+  if (parser.table().k.size() < 4) {
+    return absl::InvalidArgumentError(file.name() + " is no transfer table of 4 rows or more");
+  }
+  return parser.table();
+}
+
+}  // namespace hearth::reion
