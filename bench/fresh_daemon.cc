@@ -30,14 +30,22 @@ FreshDaemon::~FreshDaemon() {
   RemoveFolder(home_).IgnoreError();
 }
 
-absl::StatusOr<JobRun> FreshDaemon::RunJob(const std::vector<std::string>& arguments,
-                                           const std::string& device) {
+absl::StatusOr<CommandRun> FreshDaemon::TimeJob(const std::vector<std::string>& arguments,
+                                                const std::string& device) {
   std::vector<std::string> command = {"hearth", "--server", client_.address()};
   command.insert(command.end(), arguments.begin(), arguments.end());
-  command.insert(command.end(), {"--device", device, "--json"});
+  command.insert(command.end(), {"--device", device});
+  HEARTH_ASSIGN_OR_RETURN(CommandRun run, TimeCommand(command));
+  client_peak_bytes_ = std::max(client_peak_bytes_, run.peak_bytes);
+  return run;
+}
+
+absl::StatusOr<JobRun> FreshDaemon::RunJob(const std::vector<std::string>& arguments,
+                                           const std::string& device) {
+  std::vector<std::string> with_json = arguments;
+  with_json.emplace_back("--json");
   JobRun run;
-  HEARTH_ASSIGN_OR_RETURN(run.command, TimeCommand(command));
-  client_peak_bytes_ = std::max(client_peak_bytes_, run.command.peak_bytes);
+  HEARTH_ASSIGN_OR_RETURN(run.command, TimeJob(with_json, device));
   if (!google::protobuf::util::JsonStringToMessage(run.command.out, &run.job).ok()) {
     return absl::InternalError("hearth printed no Job");
   }

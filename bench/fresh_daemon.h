@@ -25,7 +25,11 @@ class FreshDaemon {
 
   Client& client() { return client_; }
 
-  // Times the whole command `hearth ARGUMENTS --device DEVICE --json`.
+  // Times the whole command `hearth ARGUMENTS --device DEVICE`.
+  absl::StatusOr<CommandRun> TimeJob(const std::vector<std::string>& arguments,
+                                     const std::string& device);
+
+  // The same with --json, which is slow to print for a large result.
   absl::StatusOr<JobRun> RunJob(const std::vector<std::string>& arguments,
                                 const std::string& device);
 

@@ -47,8 +47,9 @@ class MergeBench {
     std::vector<double> peers;
     for (int run = 0; run < kRuns; ++run) {
       HEARTH_ASSIGN_OR_RETURN(warm, daemon->RunJob(command, place.device));
-      commands.push_back(warm.command.seconds);
       jobs.push_back(warm.job.report().run_seconds());
+      HEARTH_ASSIGN_OR_RETURN(const CommandRun plain, daemon->TimeJob(command, place.device));
+      commands.push_back(plain.seconds);
       if (!setting_.peers) continue;
       HEARTH_ASSIGN_OR_RETURN(const CommandRun peer,
                               TimeCommand({"gemmi", "merge", "--no-sysabs", input_, peer_output_}));
