@@ -149,9 +149,8 @@ bool XdsHeader::Has(Item item) const { return std::ranges::count(record, item) >
 std::optional<double> ParseXdsNumber(std::string_view word) {
   if (word.starts_with('+')) word.remove_prefix(1);
   double number = 0;
-  const char* end = word.data() + word.size();
-  const auto [stop, error] = fast_float::from_chars(word.data(), end, number);
-  if (error != std::errc() || stop != end) return std::nullopt;
+  const auto [stop, error] = fast_float::from_chars(word.begin(), word.end(), number);
+  if (error != std::errc() || stop != word.end()) return std::nullopt;
   return number;
 }
 
