@@ -149,6 +149,18 @@ struct MergeFlags {
     return absl::InvalidArgumentError("'" + name + "' is not a model; use per_frame");
   }
 
+  absl::Status ParseOutput(const std::string& path) {
+    const std::string name = absl::AsciiStrToLower(path);
+    for (const char* suffix : {".gz", ".cif", ".mmcif", ".sca", ".hkl", ".json"}) {
+      if (name.ends_with(suffix) || name == "-") {
+        return absl::InvalidArgumentError(
+            "the output is a plain MTZ file; name it like merged.mtz");
+      }
+    }
+    output = path;
+    return absl::OkStatus();
+  }
+
   JobRequest Request() const {
     JobRequest request{.files = files};
     if (!output.empty()) request.outputs["merged.mtz"] = output;
@@ -182,8 +194,8 @@ Command MergeCommand(Flags program) {
   const Flags flags = program.Command("merge", "Scale and merge rotation diffraction data");
   flags.Arguments("FILE", "Unmerged MTZ or XDS_ASCII files, gzipped or not", given->files)
       .Required();
-  flags.Option("-o,--output", "PATH", "The merged MTZ (default: only print the statistics)",
-               given->output);
+  flags.Custom("-o,--output", "PATH", "The merged MTZ (default: only print the statistics)",
+               [given](const std::string& path) { return given->ParseOutput(path); });
   flags.Option("--space-group", "SG", "A name or number (default: the one in the files)",
                given->space_group);
   flags.Switch("--anomalous", "Keep Friedel mates apart when scaling and rejecting outliers",

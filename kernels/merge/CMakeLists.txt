@@ -10,6 +10,7 @@ hearth_kernels(hearth_merge_kernels
     outliers.cu
     rows.cc
     scaling.cu
+    starting_scales.cu
     statistics.cc
   FP32
     standardised.cu)

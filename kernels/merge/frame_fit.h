@@ -15,7 +15,7 @@ namespace hearth::merge {
 
 struct FrameFit {
   double scale = 1;
-  // Proportional to 1 / variance of the scale. 0 for a frame that has not been fitted.
+  // 1 / variance of the scale, over kCauchyWidthSquared. 0 for a frame that has not been fitted.
   double information = 0;
 };
 

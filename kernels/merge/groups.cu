@@ -7,6 +7,7 @@
 #include "kernels/device/reduce.cuh"
 #include "kernels/merge/groups.h"
 #include "kernels/merge/indexing.cuh"
+#include "kernels/merge/starting_scales.h"
 
 namespace hearth::merge {
 namespace {
@@ -195,7 +196,7 @@ absl::StatusOr<std::vector<int32_t>> FindIsolatedSweeps(Stream& stream,
 
 int64_t Groups::bytes() const {
   return rotations.bytes() + indices.bytes() + by_resolution.bytes() + rows.bytes() +
-         rows_by_group.bytes() + (summed ? summed->bytes() : 0);
+         rows_by_group.bytes() + starting_scale.bytes() + (summed ? summed->bytes() : 0);
 }
 
 absl::StatusOr<Groups> BuildGroups(Stream& stream, const Observations& observations,
@@ -234,6 +235,9 @@ absl::StatusOr<Groups> BuildGroups(Stream& stream, const Observations& observati
       groups.fulls_with_equivalents,
       stream.ElementToHost(Sum<int32_t>(
           stream, count, CountWithEquivalents{Units(groups.fulls(), /*anomalous=*/false)})));
+  if (CanScale(observations, groups))
+    groups.starting_scale = StartingScales(stream, observations, groups);
+  HEARTH_RETURN_IF_ERROR(stream.Synchronize());
   return groups;
 }
 

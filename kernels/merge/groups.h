@@ -49,6 +49,7 @@ struct Groups {
   Buffer<int32_t> by_resolution;  // The groups from low resolution to high.
   Membership rows;
   Buffer<Member> rows_by_group;
+  Buffer<double> starting_scale;     // Of each frame. Empty if they start from 1.
   std::optional<Membership> summed;  // Of the fulls, when there are partials.
 
   int32_t fulls_with_equivalents = 0;
@@ -64,6 +65,13 @@ struct Groups {
     return 1 + 4 * membership.members.size() / size();
   }
 };
+
+// False for a single frame, and when under 5% of the fulls have an equivalent. The few pairs would
+// then move the scales by their own noise, so those stay at 1 and the sigmas as they are.
+inline bool CanScale(const Observations& observations, const Groups& groups) {
+  return observations.frames_with_rows > 1 &&
+         groups.fulls_with_equivalents * int64_t{20} >= observations.fulls().size();
+}
 
 // `metric` must have the symmetry of `point_group`.
 absl::StatusOr<Groups> BuildGroups(Stream& stream, const Observations& observations,

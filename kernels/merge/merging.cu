@@ -53,6 +53,7 @@ struct SelectGroup {
   ReciprocalMetric metric;
   double max_inverse_d2;
   DeviceSpan<const Operation> absences;
+  DeviceSpan<const ErrorModel> model;
   DeviceSpan<int32_t> selected;
 
   __host__ __device__ void operator()(int64_t group, Selection& selection) const {
@@ -72,7 +73,8 @@ struct SelectGroup {
       } else if (absent) {
         fates.absent += rows;
         ++selection.absent_fulls;
-        selection.strong_absent_fulls += full.intensity > 3 * std::fabs(full.sigma) ? 1 : 0;
+        selection.strong_absent_fulls +=
+            full.intensity > 3 * model[0].a * std::fabs(full.sigma) ? 1 : 0;
       } else if (full.sigma < 0) {
         fates.outlier += rows;
       } else {
@@ -131,11 +133,12 @@ absl::StatusOr<Merged> Merge(Stream& stream, const Observations& observations, c
   Buffer<int32_t> output_row = stream.AllocateZeros<int32_t>(groups.size() + 1);
   HEARTH_ASSIGN_OR_RETURN(
       const Selection selection,
-      stream.ElementToHost(Sum<Selection>(
-          stream, groups.size(),
-          SelectGroup{Units(groups.fulls(), /*anomalous=*/false), groups.indices,
-                      groups.fulls().members, observations.parts(), fulls, groups.metric,
-                      d_min > 0 ? 1 / (d_min * d_min) : INFINITY, absences, output_row})));
+      stream.ElementToHost(
+          Sum<Selection>(stream, groups.size(),
+                         SelectGroup{Units(groups.fulls(), /*anomalous=*/false), groups.indices,
+                                     groups.fulls().members, observations.parts(), fulls,
+                                     groups.metric, d_min > 0 ? 1 / (d_min * d_min) : INFINITY,
+                                     absences, weighting.model, output_row})));
   Merged merged{.rows = selection.rows,
                 .absent_fulls = selection.absent_fulls,
                 .strong_absent_fulls = selection.strong_absent_fulls};

@@ -211,6 +211,28 @@ struct FindFrameStart {
   }
 };
 
+// Counts the rows that have the index, intensity and sigma of an earlier row.
+struct CountRepeats {
+  static constexpr int32_t kLookBack = 64;
+
+  DeviceSpan<const int32_t> index_start;
+  DeviceSpan<const Measurement> measurements;
+
+  __host__ __device__ void operator()(int64_t index, int32_t& count) const {
+    const int32_t first = index_start[index];
+    for (int32_t row = first + 1; row < index_start[index + 1]; ++row) {
+      const Measurement mine = measurements[row];
+      for (int32_t other = std::max(first, row - kLookBack); other < row; ++other) {
+        if (measurements[other].intensity == mine.intensity &&
+            measurements[other].sigma == mine.sigma) {
+          ++count;
+          break;
+        }
+      }
+    }
+  }
+};
+
 struct CountOccupied {
   DeviceSpan<const int32_t> frame_start;
 
@@ -338,6 +360,11 @@ absl::StatusOr<Observations> BuildObservations(Stream& stream, std::span<const R
   IndexByFrame(stream, observations.frames.size(), observations.rows);
   observations.rows_by_frame =
       InFrameOrder(stream, observations.row_items(), observations.rows.by_frame);
+  HEARTH_ASSIGN_OR_RETURN(
+      observations.repeated_rows,
+      stream.ElementToHost(
+          Sum<int32_t>(stream, observations.indices.size(),
+                       CountRepeats{observations.rows.index_start, observations.measurements})));
   HEARTH_ASSIGN_OR_RETURN(
       observations.frames_with_rows,
       stream.ElementToHost(Sum<int32_t>(stream, observations.frames.size(),

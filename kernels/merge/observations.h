@@ -46,6 +46,7 @@ struct Observations {
   Buffer<Frame> frames;
   int32_t sweep_count = 0;
   int32_t frames_with_rows = 0;
+  int32_t repeated_rows = 0;  // Those that look like copies of another.
   Miller index_limit;
   Buffer<Miller> indices;  // The distinct ones.
   Buffer<Measurement> measurements;

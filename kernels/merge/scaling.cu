@@ -22,27 +22,44 @@ struct Arranged {
   const Membership& membership;
   DeviceSpan<const Standardised> by_frame;
   DeviceSpan<const Member> by_group;
-  // Scales that the items have yet to be divided by. The fit is relative to them. May be empty.
-  DeviceSpan<const double> pending;
+  DeviceSpan<const double> start;  // The scales to start from. Empty means 1.
+  bool relative = false;           // Whether the result is a factor on `start`.
 };
 
 struct StartFit {
-  DeviceSpan<const double> pending;
+  DeviceSpan<const double> start;
   DeviceSpan<FrameFit> fits;
 
   __host__ __device__ void operator()(int64_t frame) const {
-    fits[frame] = {.scale = pending.empty() ? 1 : pending[frame]};
+    fits[frame] = {.scale = start.empty() ? 1 : start[frame]};
   }
 };
 
 struct MakeRelative {
-  DeviceSpan<const double> pending;
+  DeviceSpan<const double> start;
   DeviceSpan<FrameFit> fits;
 
   __host__ __device__ void operator()(int64_t frame) const {
-    const double base = pending[frame];
+    const double base = start[frame];
     const FrameFit fit = fits[frame];
     fits[frame] = base > 0 ? FrameFit{fit.scale / base, fit.information * base * base} : FrameFit{};
+  }
+};
+
+// A frame whose scale is small and cannot be told from 0 holds only noise, and dividing by that
+// scale would make the noise look like the strongest data.
+struct VoidBlankFrame {
+  static constexpr double kSmallScale = 0.1;
+  static constexpr double kLeastSignificance = 5;
+
+  DeviceSpan<FrameFit> fits;
+
+  __host__ __device__ void operator()(int64_t frame) const {
+    const FrameFit fit = fits[frame];
+    const double significance = fit.scale * std::sqrt(kCauchyWidthSquared * fit.information);
+    if (fit.information > 0 && fit.scale < kSmallScale && significance < kLeastSignificance) {
+      fits[frame].scale = 0;
+    }
   }
 };
 
@@ -108,7 +125,7 @@ Buffer<double> FitScales(Stream& stream, const Observations& observations, const
   const Units units(items.membership, options.anomalous);
   Buffer<double> means = stream.Allocate<double>(units.size());
   Buffer<FrameFit> fits = stream.Allocate<FrameFit>(frames);
-  ForEach(stream, frames, StartFit{items.pending, fits});
+  ForEach(stream, frames, StartFit{items.start, fits});
   const int rounds = CanScale(observations, groups) ? kRounds : 0;
   for (int round = 0; round < rounds; ++round) {
     progress(static_cast<double>(round) / kRounds);
@@ -117,7 +134,8 @@ Buffer<double> FitScales(Stream& stream, const Observations& observations, const
     FitFrames(stream, {items.index.frame_start, items.by_frame, items.membership.half_by_frame,
                        units, means, fits});
   }
-  ForEach(stream, items.pending.size(), MakeRelative{items.pending, fits});
+  if (items.relative) ForEach(stream, frames, MakeRelative{items.start, fits});
+  ForEach(stream, frames, VoidBlankFrame{fits});
 
   Buffer<double> scale = stream.Allocate<double>(frames);
   ForEach(stream, frames, Smooth{observations.frames, fits, options.smoothing, scale}, /*cost=*/16);
@@ -185,7 +203,8 @@ struct Multiply {
 
 Scaled ScalePerFrame(Stream& stream, const Observations& observations, const Groups& groups,
                      const ScalingOptions& options, Progress progress) {
-  Arranged rows{observations.rows, groups.rows, observations.rows_by_frame, groups.rows_by_group};
+  Arranged rows{observations.rows, groups.rows, observations.rows_by_frame, groups.rows_by_group,
+                groups.starting_scale};
   Buffer<double> scale = FitScales(stream, observations, groups, rows, options,
                                    [&](double done) { progress(done / 2); });
   const auto refit = [&](const Arranged& fulls) {
@@ -206,7 +225,8 @@ Scaled ScalePerFrame(Stream& stream, const Observations& observations, const Gro
     ForEach(stream, scaled.size(), ApplyScale{by_group, correction, scaled}, /*cost=*/2);
   } else {
     // The rows are the fulls, so the resident copies serve again.
-    rows.pending = scale;
+    rows.start = scale;
+    rows.relative = true;
     refit(rows);
     ForEach(stream, scaled.size(), ApplyScale{rows.by_group, scale, scaled}, /*cost=*/2);
   }

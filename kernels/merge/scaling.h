@@ -21,13 +21,6 @@ struct Scaled {
   Buffer<double> frame_scale;
 };
 
-// False for a single frame, and when under 5% of the fulls have an equivalent. The few pairs would
-// then move the scales by their own noise, so those stay at 1 and the sigmas as they are.
-inline bool CanScale(const Observations& observations, const Groups& groups) {
-  return observations.frames_with_rows > 1 &&
-         groups.fulls_with_equivalents * int64_t{20} >= observations.fulls().size();
-}
-
 // Fits one scale to each frame from the rows, sums the partials, and fits again from the fulls.
 // Each fit alternates group means with Cauchy-weighted frame scales, as Jungfraujoch does.
 Scaled ScalePerFrame(Stream& stream, const Observations& observations, const Groups& groups,

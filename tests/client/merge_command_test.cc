@@ -85,6 +85,7 @@ TEST_F(MergeCommand, ABadFileIsNamedAndTheWorkerLives) {
   const ProcessResult result = daemon.Hearth({"merge", good, cut, "-o", output_});
   EXPECT_EQ(result.exit.code, 2);
   EXPECT_THAT(result.err, HasSubstr("cut.mtz: the MTZ header cannot be read: it is truncated"));
+  EXPECT_THAT(daemon.Hearth({"merge", good, "-o", output_ + ".GZ"}).err, HasSubstr("plain MTZ"));
   EXPECT_FALSE(std::filesystem::exists(output_));
   EXPECT_EQ(Merge(daemon, {good}).merge().space_group(), "P 43 21 2");
   EXPECT_EQ(daemon.Status().devices(0).worker_restarts(), 0);

@@ -10,8 +10,9 @@
 namespace hearth::merge {
 namespace {
 
-constexpr size_t kMostSweepsNamed = 10;
+constexpr size_t kMostNamed = 10;
 constexpr double kStrongAnomalousSignal = 0.5;
+constexpr double kManyOutliers = 0.03;
 
 // `sweep` counts through all the files.
 std::string DescribeSweep(const v1::JobSpec& spec, const std::vector<FileSummary>& files,
@@ -39,17 +40,16 @@ void DiagnoseScaling(const v1::JobSpec& spec, const ObservationsSpec::Value& dat
   }
   if (!merged.error_model.fitted) {
     out.push_back(absl::StrCat("the error model needs ", ErrorModel::kFewestObservations,
-                               " observations that scatter about equivalents on other frames; "
+                               " observations with an equivalent of the same Friedel sign; "
                                "without it a = 1 and b = 0, and the sigmas are uncorrected"));
   }
   const std::vector<int32_t>& isolated = groups.isolated_sweeps;
-  for (size_t i = 0; i < std::min(isolated.size(), kMostSweepsNamed); ++i) {
+  for (size_t i = 0; i < std::min(isolated.size(), kMostNamed); ++i) {
     out.push_back(DescribeSweep(spec, data.files, isolated[i]) +
                   " shares no reflection with the others, so it is scaled alone");
   }
-  if (isolated.size() > kMostSweepsNamed) {
-    out.push_back(
-        absl::StrCat(isolated.size() - kMostSweepsNamed, " more sweeps are scaled alone"));
+  if (isolated.size() > kMostNamed) {
+    out.push_back(absl::StrCat(isolated.size() - kMostNamed, " more sweeps are scaled alone"));
   }
   const SigmaTauSums& anomalous = merged.overall.sums.anomalous.sigma_tau;
   const double cc_anom = anomalous.Correlation().value_or(0);
@@ -59,21 +59,48 @@ void DiagnoseScaling(const v1::JobSpec& spec, const ObservationsSpec::Value& dat
         "can be rejected as outliers",
         cc_anom));
   }
-  if (merged.rows.zero_scale > 0) {
-    out.push_back(absl::StrCat(WithCommas(merged.rows.zero_scale),
-                               " rows are dropped because a frame that they touch has no signal"));
+  if (merged.rows.outlier > kManyOutliers * merged.rows.merged) {
+    out.push_back(absl::StrCat(WithCommas(merged.rows.outlier),
+                               " rows are rejected as outliers, which is too many for chance; "
+                               "check the space group, and that the files are indexed alike"));
   }
+}
+
+std::string DescribeBlankFrames(const v1::JobSpec& spec, const v1::MergeResult& result) {
+  std::string text = WithCommas(result.rows().zero_scale()) +
+                     " rows are dropped as they touch a frame with no signal";
+  size_t named = 0;
+  int input = -1;
+  for (const v1::FrameScale& frame : result.frames()) {
+    if (frame.scale() > 0) continue;
+    if (++named > kMostNamed) return text + " and more";
+    const bool same_file = std::exchange(input, frame.input()) == frame.input();
+    absl::StrAppend(&text, same_file ? ", " : "; in " + NameOf(spec, input) + ": ", frame.number());
+  }
+  return text;
 }
 
 }  // namespace
 
 std::vector<std::string> Diagnose(const v1::JobSpec& spec, const ObservationsSpec::Value& data,
-                                  const Groups& groups, const Merged& merged) {
+                                  const Groups& groups, const Merged& merged,
+                                  const v1::MergeResult& result) {
   std::vector<std::string> warnings;
   for (const FileSummary& file : data.files) {
-    if (file.kept_rows > 0) continue;
-    warnings.push_back(NameOf(spec, PositionOf(spec, file)) + " has no usable row");
+    std::vector<std::string> notes = file.notes;
+    if (file.kept_rows == 0) notes.emplace_back("it has no usable row");
+    for (const std::string& note : notes) {
+      if (warnings.size() < kMostNamed)
+        warnings.push_back(NameOf(spec, PositionOf(spec, file)) + ": " + note);
+    }
   }
+  // Rounded values match now and then by chance.
+  if (data.observations.repeated_rows * int64_t{100} > data.observations.rows.size()) {
+    warnings.push_back(WithCommas(data.observations.repeated_rows) +
+                       " rows repeat another's index, intensity and sigma; data given twice make "
+                       "every statistic look better than it is");
+  }
+  if (merged.rows.zero_scale > 0) warnings.push_back(DescribeBlankFrames(spec, result));
   if (spec.merge().model() != v1::MergeRequest::NO_SCALE) {
     DiagnoseScaling(spec, data, groups, merged, warnings);
   }

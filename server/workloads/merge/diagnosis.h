@@ -12,7 +12,8 @@ namespace hearth::merge {
 
 // What a user should know before trusting a finished merge.
 std::vector<std::string> Diagnose(const v1::JobSpec& spec, const ObservationsSpec::Value& data,
-                                  const Groups& groups, const Merged& merged);
+                                  const Groups& groups, const Merged& merged,
+                                  const v1::MergeResult& result);
 
 // Why a merge kept no reflection.
 absl::Status ExplainEmptyMerge(const v1::RowCounts& rows);

@@ -24,6 +24,15 @@ class TableRow {
  public:
   TableRow(const MtzHeader& header, const float* values) : header_(header), values_(values) {}
 
+  // The position in MtzHeader::intensities of the best pair that this row has, or else 0.
+  size_t BestPair() const {
+    for (size_t i = 0; i < header_.intensities.size(); ++i) {
+      const auto [intensity, sigma] = header_.intensities[i];
+      if (std::isfinite(values_[intensity]) && values_[sigma] > 0) return i;
+    }
+    return 0;
+  }
+
   absl::Status AddTo(RowCollector& rows, MtzHeader::IntensityColumns columns) const {
     Row row{.intensity = values_[columns.intensity], .sigma = values_[columns.sigma]};
     // M/ISYM is 256 M + ISYM, and M is 1 for a part.
@@ -139,20 +148,23 @@ class SweepFinder {
 };
 
 absl::StatusOr<UnmergedFile> ReadTable(const File& file, const MtzHeader& header,
-                                       MtzHeader::IntensityColumns columns, ReadProgress progress) {
+                                       ReadProgress progress) {
   RowCollector rows(header.file);
   for (const auto& [number, batch] : header.batches) rows.AddFrame({.number = number});
   const int64_t total = header.file.rows;
   const int64_t chunk = std::min(total, kValuesPerChunk / header.columns);
   std::vector<float> values(chunk * header.columns);
+  int64_t second_best = 0;
   for (int64_t first = 0; first < total; first += chunk) {
     HEARTH_RETURN_IF_ERROR(progress(static_cast<double>(first) / static_cast<double>(total)));
     const int64_t count = std::min(chunk, total - first);
     HEARTH_RETURN_IF_ERROR(
         ReadChunk(file, header, first, std::span(values).first(count * header.columns)));
     for (int64_t i = 0; i < count; ++i) {
-      const absl::Status status =
-          TableRow(header, &values[i * header.columns]).AddTo(rows, columns);
+      const TableRow row(header, &values[i * header.columns]);
+      const size_t pair = row.BestPair();
+      second_best += pair > 0 ? 1 : 0;
+      const absl::Status status = row.AddTo(rows, header.intensities[pair]);
       if (!status.ok()) {
         return absl::InvalidArgumentError(
             absl::StrCat("row ", WithCommas(first + i + 1), ": ", status.message()));
@@ -161,7 +173,14 @@ absl::StatusOr<UnmergedFile> ReadTable(const File& file, const MtzHeader& header
     HEARTH_RETURN_IF_ERROR(rows.CheckLimits());
   }
   SweepFinder sweeps(header);
-  return std::move(rows).Finish([&](FrameName frame) { return sweeps.Place(frame.number); });
+  HEARTH_ASSIGN_OR_RETURN(UnmergedFile unmerged, std::move(rows).Finish([&](FrameName frame) {
+    return sweeps.Place(frame.number);
+  }));
+  if (second_best > 0) {
+    unmerged.notes.push_back(WithCommas(second_best) +
+                             " rows have no profile-fitted intensity, so their summed one is used");
+  }
+  return unmerged;
 }
 
 }  // namespace
@@ -169,13 +188,7 @@ absl::StatusOr<UnmergedFile> ReadTable(const File& file, const MtzHeader& header
 absl::StatusOr<UnmergedFile> ReadMtz(const File& file, const ReadProgress* progress) {
   HEARTH_ASSIGN_OR_RETURN(MtzHeader header, ReadMtzHeader(file));
   if (progress == nullptr) return UnmergedFile{.header = std::move(header.file)};
-  // A program that did no profile fitting may still write its columns, empty.
-  UnmergedFile unmerged;
-  for (const MtzHeader::IntensityColumns columns : header.intensities) {
-    HEARTH_ASSIGN_OR_RETURN(unmerged, ReadTable(file, header, columns, *progress));
-    if (!unmerged.rows.empty()) break;
-  }
-  return unmerged;
+  return ReadTable(file, header, *progress);
 }
 
 }  // namespace hearth::merge

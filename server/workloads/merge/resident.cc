@@ -56,7 +56,8 @@ absl::StatusOr<RowsSpec::Value> RowsSpec::Build(BuildContext& context) const {
                         .header = std::move(file.header),
                         .frames = std::move(file.labels),
                         .kept_rows = std::ssize(file.rows),
-                        .dropped = file.dropped},
+                        .dropped = file.dropped,
+                        .notes = std::move(file.notes)},
                .rows = UploadRows(context.stream(), file.rows, std::move(file.frames))};
 }
 

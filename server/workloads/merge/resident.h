@@ -21,6 +21,7 @@ struct FileSummary {
   std::vector<FrameLabel> frames;
   int64_t kept_rows = 0;
   DroppedRows dropped;
+  std::vector<std::string> notes;
 };
 
 struct RowsSpec {

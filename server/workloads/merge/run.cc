@@ -145,7 +145,7 @@ absl::Status Run(JobContext& context, const v1::JobSpec& spec, v1::Job& job) {
   } else if (!outcome.frame_scale.empty()) {
     ListFrames(spec, data->files, outcome.frame_scale, result);
   }
-  for (const std::string& warning : Diagnose(spec, *data, grouped->groups, merged)) {
+  for (const std::string& warning : Diagnose(spec, *data, grouped->groups, merged, result)) {
     context.Warn(warning);
   }
 

@@ -56,6 +56,7 @@ struct UnmergedFile {
   std::vector<Frame> frames;
   std::vector<FrameLabel> labels;  // One for each frame.
   DroppedRows dropped;
+  std::vector<std::string> notes;  // As the header's, from reading the rows.
 };
 
 // Takes the fraction of the file that has been read. An error ends the reading.

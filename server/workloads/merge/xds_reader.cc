@@ -116,6 +116,8 @@ absl::StatusOr<UnmergedFile> ReadXds(const File& file, const ReadProgress* progr
   HEARTH_ASSIGN_OR_RETURN(XdsHeader header, ReadXdsHeader(lines));
   std::string_view line;
   bool more = lines.Next(line);
+  if (more && EndsData(line))
+    return absl::InvalidArgumentError("it is empty: no record follows the header");
   // Records are of one length, and each item takes at least two characters.
   const size_t length = std::max(more ? line.size() : 0, 2 * header.record.size());
   header.file.rows = size / static_cast<int64_t>(length);

@@ -191,17 +191,52 @@ TEST_P(Degenerate, BackwardRotationPastAFullTurnWithAGapIsScaled) {
   EXPECT_NEAR(NormalisedError(data_, answer.reflections), 1.05, 0.15);
 }
 
-TEST_P(Degenerate, AFrameWithNoSignalVoidsItsRows) {
-  int on_frame = 0;
+TEST_P(Degenerate, BlankFramesAreNamedAndLeaveTheRestUnharmed) {
+  std::mt19937 random(1);
+  std::normal_distribution<float> noise(0, 7);
+  int blank_rows = 0;
   for (Row& row : data_.rows) {
-    if (row.frame != 7) continue;
-    row.intensity = -1;
-    ++on_frame;
+    if (row.frame % 5 != 2) continue;
+    row.intensity = noise(random);
+    row.sigma = 7;
+    ++blank_rows;
   }
   ASSERT_OK_AND_ASSIGN(const Answer answer, Merge(data_));
-  EXPECT_EQ(answer.result.frames(7).scale(), 0);
-  EXPECT_EQ(answer.result.rows().zero_scale(), on_frame);
-  EXPECT_THAT(answer.Warnings(), HasSubstr("no signal"));
+  EXPECT_EQ(answer.result.rows().zero_scale(), blank_rows);
+  EXPECT_THAT(answer.Warnings(), HasSubstr(".mtz: 3, 8, 13, 18, 23, 28"));
+  EXPECT_LT(answer.result.overall().r_meas(), 0.06);
+}
+
+TEST_P(Degenerate, SweepsOnVeryDifferentScalesAreBroughtTogether) {
+  // Of low multiplicity, so that many reflections are in one half only.
+  const SimulationOptions options{.space_group = "P 21 21 21",
+                                  .cell = {34, 55, 68, 90, 90, 90},
+                                  .d_min = 4,
+                                  .frames = 20,
+                                  .step = 5,
+                                  .counts = 30'000,
+                                  .zingers = 0};
+  for (const float factor : {3.0F, 100.0F}) {
+    data_ = Simulate(options).value();
+    for (Row& row : data_.rows) {
+      row.intensity *= row.frame >= 10 ? factor : 1;
+      row.sigma *= row.frame >= 10 ? factor : 1;
+    }
+    ASSERT_OK_AND_ASSIGN(const Answer answer, Merge(data_));
+    const std::vector<double> scales = answer.Scales();
+    const double truth = factor * data_.frame_scale[15] / data_.frame_scale[5];
+    EXPECT_NEAR(scales[15] / scales[5] / truth, 1, 0.05) << factor;
+    EXPECT_LT(answer.result.rows().outlier(), 5) << factor;
+  }
+}
+
+TEST_P(Degenerate, RepeatedRowsAndMassRejectionAreNotSilent) {
+  Simulation part = data_;
+  part.rows.resize(500);
+  EXPECT_THAT(MergeFiles({Save(data_), Save(part)}).value().Warnings(),
+              HasSubstr("500 rows repeat"));
+  for (size_t i = 0; i < data_.rows.size(); i += 10) data_.rows[i].intensity += 5000;
+  EXPECT_THAT(Merge(data_).value().Warnings(), HasSubstr("too many for chance"));
 }
 
 TEST_P(Degenerate, OneStrayIndexDoesNotCostAFortune) {

@@ -68,14 +68,18 @@ TEST_F(MtzTest, RowsComeBackWithTheirMeasuredIndices) {
   }
 }
 
-TEST_F(MtzTest, ProfileFittedIntensitiesArePreferredUnlessTheyAreEmpty) {
+TEST_F(MtzTest, ProfileFittedIntensitiesArePreferredWhereThereAreAny) {
   const auto with_profiles = [&](float intensity) {
     return Edited([&](gemmi::Mtz& mtz) {
       for (float& value : mtz.add_column("IPR", 'J', -1, -1, true)) value = intensity;
+      mtz.columns.back()[1] = NAN;
       for (float& value : mtz.add_column("SIGIPR", 'Q', -1, -1, true)) value = 3;
     });
   };
-  EXPECT_EQ(Parse(with_profiles(7)).value().rows[0].intensity, 7);
+  ASSERT_OK_AND_ASSIGN(const UnmergedFile file, Parse(with_profiles(7)));
+  EXPECT_EQ(file.rows[0].intensity, 7);
+  EXPECT_EQ(file.rows[1].intensity, simulation_.rows[1].intensity);
+  EXPECT_THAT(file.notes, ElementsAre(::testing::StartsWith("1 rows have no profile")));
   EXPECT_TRUE(ReadsTheSame(with_profiles(NAN)));
 }
 

@@ -99,6 +99,7 @@ TEST(Xds, FaultsAreNamedWithTheirLine) {
   EXPECT_TRUE(
       Refused(Replaced(kFile, "90.000  90.000  90.000", "30 40 100"), "UNIT_CELL_CONSTANTS"));
   EXPECT_TRUE(Refused(Replaced(kFile, "!ITEM_IOBS=4\n", ""), "the header has no !ITEM_IOBS"));
+  EXPECT_TRUE(Refused(Replaced(kFile, "HEADER\n", "HEADER\n!END_OF_DATA\n"), "it is empty"));
   EXPECT_TRUE(Refused(Replaced(kFile, "ZD=7", "ZD=9"), "ITEM_ZD=9"));
   EXPECT_TRUE(Refused("!OUTPUT_FILE=INTEGRATE.HKL\n", "line 1: INTEGRATE.HKL is not read"));
 }
