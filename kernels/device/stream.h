@@ -2,8 +2,10 @@
 #define KERNELS_DEVICE_STREAM_H_
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -40,8 +42,12 @@ class Stream {
   // Records an error, unless there is one already.
   void Fail(const absl::Status& status) { status_.Update(status); }
 
+  // `hook` runs before each launch, on the caller's thread, and may fail the stream.
+  void SetBeforeLaunch(std::function<void()> hook) { before_launch_ = std::move(hook); }
+
   // Every launch starts here. Counts it, and returns false if the stream has failed.
   bool BeginLaunch() {
+    if (before_launch_) before_launch_();
     counters_.launches += ok() ? 1 : 0;
     return ok();
   }
@@ -139,6 +145,7 @@ class Stream {
   const DeviceKind kind_;
   absl::Status status_;
   StreamCounters counters_;
+  std::function<void()> before_launch_;
 };
 
 }  // namespace hearth

@@ -124,6 +124,9 @@ std::optional<int> ParseDaemonOptions(int argc, const char* const* argv, DaemonO
   flags.Custom("--cancel-grace", "SECONDS",
                "Time that a worker has to stop a cancelled job before it is killed (default: 5)",
                Into(options.cancel_grace, ParseSeconds));
+  flags.Custom("--watchdog", "SECONDS",
+               "Time without a checkpoint after which a job's worker is killed (default: 600)",
+               Into(options.watchdog, ParseSeconds));
   flags.Custom("--stop-grace", "SECONDS", "Time that jobs have to end after SIGTERM (default: 30)",
                Into(options.stop_grace, ParseSeconds));
   flags.Switch("--log-jobs", "Log every job, and not only those that fail", options.log_jobs);

@@ -29,6 +29,7 @@ struct DaemonOptions {
   std::optional<int64_t> budget_bytes;
   std::optional<int> idle_release_seconds;
   Seconds cancel_grace{5};
+  Seconds watchdog{600};
 };
 
 // Fills `options`, or returns the code to exit with at once, having printed why.

@@ -240,6 +240,7 @@ absl::StatusOr<Reply> Worker::AwaitReply(const Caller& caller, uint64_t id,
                                          const UpdateHandler& on_update,
                                          std::unique_lock<std::mutex>& lock) {
   PendingCall& call = *pending_.at(id);
+  auto last_heard = std::chrono::steady_clock::now();
   while (true) {
     call.changed.wait_for(lock, Caller::kCancelPoll,
                           [&] { return !call.replies.empty() || !call.lost.ok(); });
@@ -247,10 +248,14 @@ absl::StatusOr<Reply> Worker::AwaitReply(const Caller& caller, uint64_t id,
     if (!call.replies.empty()) {
       reply = std::move(call.replies.front());
       call.replies.pop_front();
+      last_heard = std::chrono::steady_clock::now();
       if (reply->has_error()) return ToStatus(reply->error());
       if (IsLast(*reply)) return *std::move(reply);
     } else if (!call.lost.ok()) {
       return call.lost;
+    } else if (call.uses_device &&
+               std::chrono::steady_clock::now() - last_heard > options_.watchdog) {
+      Disconnect("was killed, as its job reached no checkpoint within --watchdog");
     }
     lock.unlock();
     if (reply && on_update) on_update(*reply);

@@ -25,7 +25,9 @@ BuildContext::BuildContext(JobEnvironment environment, Device& device)
     : environment_(std::move(environment)),
       stream_(device.NewStream()),
       timer_(*stream_),
-      next_progress_(Clock::now() + kQuietStart) {}
+      next_progress_(Clock::now() + kQuietStart) {
+  stream_->SetBeforeLaunch([this] { Checkpoint().IgnoreError(); });
+}
 
 absl::StatusOr<File> BuildContext::OpenInput(const std::string& digest) {
   return environment_.files.Open(digest, [&] { return Checkpoint(); });
@@ -37,10 +39,11 @@ absl::Status BuildContext::BeginStage(const char* name) {
 }
 
 absl::Status BuildContext::Checkpoint(std::optional<double> fraction) {
+  if (fraction) fraction_ = fraction;
   stream_->Fail(CheckCancelled(environment_.observer));
   if (const Clock::time_point now = Clock::now(); stream_->ok() && now >= next_progress_) {
     next_progress_ = now + kProgressInterval;
-    environment_.observer.OnProgress(timer_.current(), fraction);
+    environment_.observer.OnProgress(timer_.current(), fraction_);
   }
   return stream_->status();
 }

@@ -104,7 +104,8 @@ class BuildContext {
 
   // Call it about every 100 ms of work, with the fraction of the stage that is done. It reports
   // progress, and fails once the job is cancelled or its stream has failed. Cancelling fails the
-  // stream too, so code that only launches kernels may ignore the result.
+  // stream too, so code that only launches kernels may ignore the result. Every launch is a
+  // checkpoint too.
   absl::Status Checkpoint(std::optional<double> fraction = std::nullopt);
 
  protected:
@@ -124,6 +125,7 @@ class BuildContext {
   StageTimer timer_;
   std::vector<ResidentUse> used_;
   std::map<std::string, std::weak_ptr<const void>> held_;  // By digest.
+  std::optional<double> fraction_;                         // The last that was given.
   std::chrono::steady_clock::time_point next_progress_;
 };
 

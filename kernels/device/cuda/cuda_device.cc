@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "base/status_macros.h"
 #include "kernels/device/accounting.h"
+#include "kernels/device/cpu/heap.h"
 #include "kernels/device/cuda/cuda_algorithms.h"
 #include "kernels/device/cuda/native.h"
 
@@ -147,12 +148,13 @@ class CudaStream final : public AccountedStream {
     Check(*this, cudaMemsetAsync(to, 0, bytes, Use()), "clearing memory");
   }
 
-  // Host memory here is pageable, and CUDA stages such a source before the call returns.
   void CopyBytes(void* to, const void* from, int64_t bytes, Direction direction) override {
     cudaMemcpyKind kind = cudaMemcpyDeviceToDevice;
     if (direction == Direction::kToDevice) kind = cudaMemcpyHostToDevice;
     if (direction == Direction::kToHost) kind = cudaMemcpyDeviceToHost;
     Check(*this, cudaMemcpyAsync(to, from, bytes, kind, Use()), "copying memory");
+    // CUDA does not promise to have read a pageable source when the call returns.
+    if (direction == Direction::kToDevice) Wait();
   }
 
  private:
@@ -185,6 +187,7 @@ class CudaDevice final : public AccountedDevice {
   }
 
   void ReleasePooledMemory() override {
+    cpu::TrimHeap();  // Parsing and writing use the host's.
     if (pool_ == nullptr) return;
     Ignore(cudaSetDevice(ordinal_));
     // The pool keeps a block until the host has seen its free complete.

@@ -195,6 +195,16 @@ TEST_F(JobsTest, AKilledDaemonFailsItsJobTakesItsWorkerAlongAndCanRestart) {
   EXPECT_EQ(again.uploaded_bytes, 0);
 }
 
+class WatchedJobsTest : public JobsTest {
+ protected:
+  WatchedJobsTest() : JobsTest({"--watchdog", "2"}) {}
+};
+
+TEST_F(WatchedJobsTest, AJobThatReachesNoCheckpointLosesItsWorker) {
+  EXPECT_THAT(testing::StatusOf(Run("stuck")).ToString(), HasSubstr("reached no checkpoint"));
+  EXPECT_OK(Run("abc"));
+}
+
 class ImpatientJobsTest : public JobsTest {
  protected:
   ImpatientJobsTest() : JobsTest({"--cancel-grace", "0", "--stop-grace", "0"}) {}
