@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "server/worker/executor.h"
 #include "server/worker/workloads.h"
@@ -12,9 +13,10 @@
 namespace hearth {
 namespace {
 
-absl::Status RunSelfTest(const Workload& workload, Device& device, v1::SelfTestResult& result) {
+absl::Status Test(const Workload& workload, Device& device, v1::SelfTestResult& result) {
   std::error_code error;
-  std::string folder = std::filesystem::temp_directory_path(error) / "hearth-self-test-XXXXXX";
+  std::string folder = std::filesystem::temp_directory_path(error);
+  folder = (error ? "/tmp" : folder) + "/hearth-self-test-XXXXXX";
   if (::mkdtemp(folder.data()) == nullptr) return ErrnoStatus("cannot create " + folder);
   const absl::Cleanup remove_folder = [&] { std::filesystem::remove_all(folder, error); };
 
@@ -27,16 +29,23 @@ absl::Status RunSelfTest(const Workload& workload, Device& device, v1::SelfTestR
 
 }  // namespace
 
+absl::StatusOr<v1::SelfTestResult> RunSelfTest(const Workload& workload, Device& device) {
+  v1::SelfTestResult result;
+  if (const absl::Status status = Test(workload, device, result); !status.ok()) {
+    return absl::InternalError(
+        absl::StrCat("the self-test of ", workload.name, " could not run: ", status.message()));
+  }
+  return result;
+}
+
 std::vector<v1::SelfTestResult> RunSelfTests(Device& device) {
   std::vector<v1::SelfTestResult> results;
   for (const Workload& workload : kWorkloads) {
-    v1::SelfTestResult& result = results.emplace_back();
+    const absl::StatusOr<v1::SelfTestResult> tested = RunSelfTest(workload, device);
+    v1::SelfTestResult& result = results.emplace_back(tested.value_or(v1::SelfTestResult()));
     result.set_workload(workload.name);
     result.set_device(device.info().id);
-    if (const absl::Status status = RunSelfTest(workload, device, result); !status.ok()) {
-      result.set_passed(false);
-      result.set_figures(Printable(std::string(status.message())));
-    }
+    if (!tested.ok()) result.set_figures(Printable(std::string(tested.status().message())));
   }
   return results;
 }

@@ -5,11 +5,15 @@
 
 #include "hearth/v1/device.pb.h"
 #include "kernels/device/device.h"
+#include "server/workloads/workload.h"
 
 namespace hearth {
 
-// Tests each workload on `device` against one CPU thread, in the order of kWorkloads. A test that
-// cannot run has failed, and its figures say why. It leaves nothing resident.
+// Tests a workload on `device` against one CPU thread, and leaves nothing resident. An error means
+// that the test could not run.
+absl::StatusOr<v1::SelfTestResult> RunSelfTest(const Workload& workload, Device& device);
+
+// Tests every workload. One that cannot run has failed, and its figures say why.
 std::vector<v1::SelfTestResult> RunSelfTests(Device& device);
 
 }  // namespace hearth

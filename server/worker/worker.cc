@@ -58,7 +58,6 @@ Worker::Worker(Channel& channel, Device& device, std::chrono::duration<double> i
 }
 
 void Worker::Serve() {
-  if (device_.info().kind == DeviceKind::kCuda) self_tests_ = RunSelfTests(device_);
   internal::Reply ready;
   *ready.mutable_ready() = DeviceMessage(device_.info());
   SendWithMemory(ready);
@@ -117,7 +116,6 @@ absl::Status Worker::Handle(const internal::Call& call, JobObserver& observer,
   const std::string& principal = call.principal();
   switch (call.kind_case()) {
     case internal::Call::kPlan: {
-      HEARTH_RETURN_IF_ERROR(CheckTrusted(call.plan().spec()));
       HEARTH_ASSIGN_OR_RETURN(*reply.mutable_plan(),
                               executor_.Plan(principal, call.plan(), observer));
       break;
@@ -148,14 +146,21 @@ absl::Status Worker::Handle(const internal::Call& call, JobObserver& observer,
   return absl::OkStatus();
 }
 
-absl::Status Worker::CheckTrusted(const v1::JobSpec& spec) const {
-  for (size_t i = 0; i < self_tests_.size(); ++i) {
-    if (kWorkloads[i].request != spec.workload_case() || self_tests_[i].passed()) continue;
-    return absl::InternalError(absl::StrCat(kWorkloads[i].name, " failed its self-test on ",
-                                            device_.info().id, " (", self_tests_[i].figures(),
-                                            "); use --device cpu"));
+absl::Status Worker::CheckTrusted(const v1::JobSpec& spec) {
+  const auto* workload = std::ranges::find(kWorkloads, spec.workload_case(), &Workload::request);
+  if (device_.info().kind == DeviceKind::kCpu || workload == kWorkloads.end())
+    return absl::OkStatus();
+  // A test that could not run, say for want of memory, leaves no verdict and is tried again.
+  const std::scoped_lock lock(verdicts_mutex_);
+  if (!verdicts_.contains(workload->name)) {
+    HEARTH_ASSIGN_OR_RETURN(v1::SelfTestResult result, RunSelfTest(*workload, device_));
+    verdicts_[workload->name] = std::move(result);
   }
-  return absl::OkStatus();
+  const v1::SelfTestResult& verdict = verdicts_[workload->name];
+  if (verdict.passed()) return absl::OkStatus();
+  return absl::InternalError(absl::StrCat(workload->name, " failed its self-test on ",
+                                          device_.info().id, " (", verdict.figures(),
+                                          "); use --device cpu"));
 }
 
 void Worker::ListValues(const std::vector<ResidentCache::Listing>& values,

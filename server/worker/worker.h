@@ -24,7 +24,7 @@ class Worker {
   // Pooled memory goes back to the system after one to two times `idle_release` with no call.
   Worker(Channel& channel, Device& device, std::chrono::duration<double> idle_release);
 
-  // Tests a GPU, says that it is ready, and serves. When the channel closes or the device is beyond
+  // Says that it is ready, and serves. When the channel closes or the device is beyond
   // use, it ends the process without waiting for running jobs.
   [[noreturn]] void Serve();
 
@@ -35,7 +35,7 @@ class Worker {
   // Waits for a call that needs a reply, and registers it.
   CancelFlag Receive(internal::Call& call);
   absl::Status Handle(const internal::Call& call, JobObserver& observer, internal::Reply& reply);
-  absl::Status CheckTrusted(const v1::JobSpec& spec) const;
+  absl::Status CheckTrusted(const v1::JobSpec& spec);
   void ListValues(const std::vector<ResidentCache::Listing>& values, internal::Reply& reply) const;
   void SendWithMemory(internal::Reply& reply);
   [[noreturn]] void ReleaseMemoryWhenIdle();
@@ -44,8 +44,10 @@ class Worker {
   Device& device_;
   const std::chrono::duration<double> idle_release_;
   Executor executor_;
-  // From the start of a GPU's worker, in the order of kWorkloads. Empty for other devices.
-  std::vector<v1::SelfTestResult> self_tests_;
+
+  std::mutex verdicts_mutex_;
+  // By workload, from its first job on a GPU.
+  std::map<std::string, v1::SelfTestResult> verdicts_;
 
   std::mutex receive_mutex_;
   std::mutex send_mutex_;
