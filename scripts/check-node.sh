@@ -60,9 +60,9 @@ step() {
 
 # The tools slow kernels down many times over, so running out of time with no error is no failure.
 sanitize() {
-  local tool=$1 test=$2 code=0
+  local tool=$1 test=$2 deadline=$3 code=0
   local title="compute-sanitizer $tool ${test##*/}"
-  run "$title" "$sanitizer_deadline" "$sanitizer" --tool "$tool" --error-exitcode 1 \
+  run "$title" "$deadline" "$sanitizer" --tool "$tool" --error-exitcode 1 \
     --target-processes all "$test" --gtest_brief=1 --gtest_filter='*/cuda0*' || code=$?
   if ((code == 0)); then
     verdict passed "$title"
@@ -87,13 +87,19 @@ done
 step "hearth-bench" "$bench_deadline" "$bin/hearth-bench" --no-peers
 
 sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer) || true
-if ((${#gpu_tests[@]} == 0)); then
+if ((${#gpu_tests[@]} == 0)) && nvidia-smi -L 2>/dev/null | grep -q ^GPU; then
+  verdict FAILED "nvidia-smi lists a GPU that hearth cannot use: see hearth doctor below"
+elif ((${#gpu_tests[@]} == 0)); then
   verdict "not run" "anything on a GPU: none was found"
 elif [[ -z $sanitizer ]]; then
   verdict "not run" "compute-sanitizer: it is not on PATH or under CUDA_HOME"
 else
+  # Each run has an equal share of the time that is left.
+  runs=$((3 * ${#gpu_tests[@]}))
   for tool in memcheck racecheck synccheck; do
-    for test in "${gpu_tests[@]}"; do sanitize "$tool" "$test"; done
+    for test in "${gpu_tests[@]}"; do
+      sanitize "$tool" "$test" $((SECONDS + (sanitizer_deadline - SECONDS) / runs--))
+    done
   done
 fi
 
