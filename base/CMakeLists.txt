@@ -5,9 +5,11 @@ target_link_libraries(hearth_base
 
 # A library of its own, so that an edit relinks only the programs that print the version.
 set(version_source ${PROJECT_BINARY_DIR}/generated/version.cc)
+string(SHA1 configuration "${HEARTH_HAVE_CUDA} ${CMAKE_CUDA_ARCHITECTURES} ${HEARTH_SANITIZE}")
 add_custom_target(hearth_write_version
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DRELEASE=${PROJECT_VERSION}
-          -DOUTPUT=${version_source} -P ${PROJECT_SOURCE_DIR}/cmake/WriteVersion.cmake
+          -DCONFIGURATION=${configuration} -DOUTPUT=${version_source}
+          -P ${PROJECT_SOURCE_DIR}/cmake/WriteVersion.cmake
   BYPRODUCTS ${version_source})
 add_library(hearth_version ${version_source})
 add_dependencies(hearth_version hearth_write_version)

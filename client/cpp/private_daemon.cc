@@ -96,6 +96,14 @@ class PrivateDaemon {
         !text.empty() && ParseByteSize(text).value_or(-1) != status.budget_bytes()) {
       note("HEARTH_BUDGET");
     }
+    // Unset means every GPU, and empty means none.
+    const char* gpus = std::getenv("CUDA_VISIBLE_DEVICES");
+    if (gpus != nullptr ? !status.has_visible_gpus() || status.visible_gpus() != gpus
+                        : status.has_visible_gpus()) {
+      Notify(
+          "the running daemon was started with another CUDA_VISIBLE_DEVICES; run `hearth stop`, or "
+          "set HEARTH_HOME for a daemon of this job's own");
+    }
   }
 
   // Returns false if a daemon exists, or another client is starting one.

@@ -39,6 +39,8 @@ Node::Node(const DaemonOptions& options, const internal::Probe& probe) {
   *fixed_status_.add_findings() = WorkerFinding(options.worker, probe.version());
   if (options.threads) fixed_status_.set_threads(*options.threads);
   if (options.budget_bytes) fixed_status_.set_budget_bytes(*options.budget_bytes);
+  if (const char* gpus = std::getenv("CUDA_VISIBLE_DEVICES"))
+    fixed_status_.set_visible_gpus(Printable(gpus));
   for (const v1::Device& device : probe.devices()) {
     slots_.push_back(std::make_unique<DeviceSlot>(options, device));
   }
