@@ -1,5 +1,7 @@
 #include "tests/support/device_test.h"
 
+#include <algorithm>
+
 namespace hearth::testing {
 
 void DeviceTest::SetUp() { Reopen({}); }
@@ -11,10 +13,16 @@ void DeviceTest::Reopen(const DeviceOptions& options) {
 }
 
 std::vector<std::string> DevicesToTest() {
+  return DevicesToTest({DeviceKind::kCpu, DeviceKind::kCuda, DeviceKind::kStrict});
+}
+
+std::vector<std::string> DevicesToTest(const std::vector<DeviceKind>& kinds) {
+  std::vector<DeviceInfo> devices = FindDevices().devices;
+  const auto strict = std::ranges::find(devices, DeviceKind::kStrict, &DeviceInfo::kind);
+  if (strict != devices.end()) devices = {*strict};
   std::vector<std::string> ids;
-  for (const DeviceInfo& info : FindDevices().devices) {
-    if (info.kind == DeviceKind::kStrict) return {info.id};
-    ids.push_back(info.id);
+  for (const DeviceInfo& info : devices) {
+    if (std::ranges::count(kinds, info.kind) > 0) ids.push_back(info.id);
   }
   return ids;
 }

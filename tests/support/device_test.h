@@ -44,6 +44,8 @@ class DeviceTest : public ::testing::TestWithParam<std::string> {
 
 // The CPU and every GPU; or in a program linked for the strict device, that one alone.
 std::vector<std::string> DevicesToTest();
+// Those of them that are of the given kinds.
+std::vector<std::string> DevicesToTest(const std::vector<DeviceKind>& kinds);
 
 // "cuda:0" becomes "cuda0".
 std::string DeviceTestName(const ::testing::TestParamInfo<std::string>& info);
@@ -53,5 +55,15 @@ std::string DeviceTestName(const ::testing::TestParamInfo<std::string>& info);
 #define HEARTH_ON_EVERY_DEVICE(Suite)                                                          \
   INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::ValuesIn(::hearth::testing::DevicesToTest()), \
                            ::hearth::testing::DeviceTestName)
+
+// For a suite that means nothing, or takes too long, on the other kinds of device.
+#define HEARTH_ON_DEVICES(Suite, ...)                                                            \
+  GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Suite);                                          \
+  INSTANTIATE_TEST_SUITE_P(On, Suite,                                                            \
+                           ::testing::ValuesIn(::hearth::testing::DevicesToTest({__VA_ARGS__})), \
+                           ::hearth::testing::DeviceTestName)
+
+#define HEARTH_ON_FAST_DEVICES(Suite) \
+  HEARTH_ON_DEVICES(Suite, ::hearth::DeviceKind::kCpu, ::hearth::DeviceKind::kCuda)
 
 #endif  // TESTS_SUPPORT_DEVICE_TEST_H_

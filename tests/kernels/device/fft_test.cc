@@ -72,8 +72,11 @@ TEST_P(Fft, RefusesSpansOfAnotherShape) {
   EXPECT_TRUE(FailsWith(stream().Synchronize(), absl::StatusCode::kInternal, "63 cells"));
 }
 
-TEST_P(Fft, StrictSpoilsTheInputOfAnInverseAndRejectsOneThatIsNotHermitian) {
-  if (stream().kind() != DeviceKind::kStrict) GTEST_SKIP() << "it is undefined on this device";
+HEARTH_ON_EVERY_DEVICE(Fft);
+
+using StrictFft = Fft;
+
+TEST_P(StrictFft, SpoilsTheInputOfAnInverseAndRejectsOneThatIsNotHermitian) {
   const GridShape shape{4, 3, 6};
   for (const int z : {0, 3}) {
     Reopen({});
@@ -88,15 +91,14 @@ TEST_P(Fft, StrictSpoilsTheInputOfAnInverseAndRejectsOneThatIsNotHermitian) {
   }
 }
 
-TEST_P(Fft, StrictTakesAWorkAreaFromTheBudget) {
-  if (stream().kind() != DeviceKind::kStrict) GTEST_SKIP() << "its size is the library's choice";
+TEST_P(StrictFft, TakesAWorkAreaFromTheBudget) {
   const GridShape shape{8, 8, 8};
   Reopen({.budget_bytes = 4 * shape.cells() + 8 * shape.modes() + FftWorkBytes(shape) - 1});
   Forward(shape, Varied(shape));
   EXPECT_TRUE(FailsWith(stream().Synchronize(), absl::StatusCode::kResourceExhausted, "no room"));
 }
 
-HEARTH_ON_EVERY_DEVICE(Fft);
+HEARTH_ON_DEVICES(StrictFft, DeviceKind::kStrict);
 
 TEST(PlanPool, DropsThePlanThatWasUsedLongestAgo) {
   PlanPool<int, int> pool;

@@ -185,14 +185,8 @@ TEST_P(ReferenceBox, IonisesTheReferencesDensityAs21cmFastDoes) {
 
 HEARTH_ON_EVERY_DEVICE(ReferenceBox);
 
-// From the initial density on.
-class ReferenceRun : public ReferenceBox {
- protected:
-  void SetUp() override {
-    ReferenceBox::SetUp();
-    if (GetParam() == "strict") GTEST_SKIP() << "too slow here; SmallBox covers this device";
-  }
-};
+// From the initial density on. SmallBox covers the strict device.
+using ReferenceRun = ReferenceBox;
 
 TEST_P(ReferenceRun, ConstZetaMatches21cmFast) {
   Model model(stream(), kReferenceBox, Simple(SourceModel::kConstantEfficiency));
@@ -233,7 +227,7 @@ TEST_P(ReferenceRun, Park19Matches21cmFast) {
   });
 }
 
-HEARTH_ON_EVERY_DEVICE(ReferenceRun);
+HEARTH_ON_FAST_DEVICES(ReferenceRun);
 
 // A field that grows linearly. Its few cells are no multiple of any vector's width.
 PerturbedField SmallField(Stream& stream, double z) {
@@ -286,24 +280,6 @@ TEST_P(SmallBox, AgreesWithEveryInstructionSetOfTheCpu) {
       }
     }
     hwy::SetSupportedTargetsForTest(0);
-  }
-}
-
-// Euler's method is of first order, so each halving of the step halves the change.
-TEST_P(SmallBox, HeatingConvergesAsTheStepShrinks) {
-  if (GetParam() == "strict") GTEST_SKIP() << "too slow here";
-  Model model(stream(), kOddBox, SmallPark19(Recombinations::kInhomogeneous));
-  std::vector<SnapshotMeans> ends;
-  for (const int steps : {20, 40, 80}) {  // Factors of 1.02, 1.01 and 1.005.
-    Snapshot now = model.Step(SmallField(stream(), 14)).value();
-    for (int step = 1; step <= steps; ++step) {
-      const double z = 15 * std::pow(10.0 / 15, 1.0 * step / steps) - 1;
-      now = model.Step(SmallField(stream(), z), &now).value();
-    }
-    ends.push_back(now.means);
-  }
-  for (const auto mean : {&SnapshotMeans::neutral_temperature, &SnapshotMeans::ionised_fraction}) {
-    EXPECT_NEAR((ends[2].*mean - ends[1].*mean) / (ends[1].*mean - ends[0].*mean), 0.5, 0.1);
   }
 }
 
@@ -373,6 +349,27 @@ TEST_P(SmallBox, EntireSpheresCoverTheCellsWithinEachBubblesRadius) {
 }
 
 HEARTH_ON_EVERY_DEVICE(SmallBox);
+
+using ManySteps = SmallBox;
+
+// Euler's method is of first order, so each halving of the step halves the change.
+TEST_P(ManySteps, HeatingConvergesAsTheStepShrinks) {
+  Model model(stream(), kOddBox, SmallPark19(Recombinations::kInhomogeneous));
+  std::vector<SnapshotMeans> ends;
+  for (const int steps : {20, 40, 80}) {  // Factors of 1.02, 1.01 and 1.005.
+    Snapshot now = model.Step(SmallField(stream(), 14)).value();
+    for (int step = 1; step <= steps; ++step) {
+      const double z = 15 * std::pow(10.0 / 15, 1.0 * step / steps) - 1;
+      now = model.Step(SmallField(stream(), z), &now).value();
+    }
+    ends.push_back(now.means);
+  }
+  for (const auto mean : {&SnapshotMeans::neutral_temperature, &SnapshotMeans::ionised_fraction}) {
+    EXPECT_NEAR((ends[2].*mean - ends[1].*mean) / (ends[1].*mean - ends[0].*mean), 0.5, 0.1);
+  }
+}
+
+HEARTH_ON_FAST_DEVICES(ManySteps);
 
 TEST(BubbleRadii, RiseFromTheCellAndStopShortOfTheLargest) {
   const auto radii = BubbleRadii(kReferenceBox, {.max_radius = 15, .radius_ratio = 2});

@@ -301,8 +301,11 @@ TEST_P(Fields, ASeedGivesTheCpusFieldOnEveryDevice) {
   EXPECT_LT(RmsError(Read(DrawDensity(stream(), Planck(), box, 3)), expected), 1e-6);
 }
 
-TEST_P(Fields, TheThreadCountChangesNoBit) {
-  if (stream().kind() != DeviceKind::kCpu) GTEST_SKIP() << "only the CPU has a thread count";
+HEARTH_ON_EVERY_DEVICE(Fields);
+
+using CpuFields = Fields;
+
+TEST_P(CpuFields, TheThreadCountChangesNoBit) {
   for (const Box& box : {Box{20, 20, 60, 60, 40, 40}, Box{22, 22, 44, 44, 40, 40}}) {
     std::vector<slow::Field> velocities;
     for (const int threads : {1, 3}) {
@@ -315,8 +318,7 @@ TEST_P(Fields, TheThreadCountChangesNoBit) {
   }
 }
 
-TEST_P(Fields, EverySimdTargetGivesTheSameField) {
-  if (stream().kind() != DeviceKind::kCpu) GTEST_SKIP() << "only the CPU has them";
+TEST_P(CpuFields, EverySimdTargetGivesTheSameField) {
   const Box box{14, 20, 42, 60, 28, 40};
   std::vector<slow::Field> velocities;
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
@@ -328,7 +330,7 @@ TEST_P(Fields, EverySimdTargetGivesTheSameField) {
   hwy::SetSupportedTargetsForTest(0);
 }
 
-HEARTH_ON_EVERY_DEVICE(Fields);
+HEARTH_ON_DEVICES(CpuFields, DeviceKind::kCpu);
 
 }  // namespace
 }  // namespace hearth::reion

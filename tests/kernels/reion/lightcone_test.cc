@@ -122,30 +122,6 @@ TEST_P(Observing, AUniformVelocityRollsABoxAcrossItsFaces) {
   }
 }
 
-TEST_P(Observing, TheConesDensityAndVelocityMatch21cmFast) {
-  REQUIRE_REFERENCE();
-  if (stream().kind() == DeviceKind::kStrict) GTEST_SKIP() << "the smaller cones stand in for it";
-  const InitialConditions initial = MakeInitialConditions(
-      stream(), kReferenceBox, {}, stream().ToDevice(Reference("initial.h5", "hires_density")),
-      [](double) {});
-  const std::string path = testing::ReferencePath("reionization/park19_lightcone.h5");
-  const std::vector<double> distances = testing::ReadDoubles(path, "distances");
-  EXPECT_THAT(SliceDistances(cosmology_, kReferenceBox, 6, 25),
-              ::testing::Pointwise(::testing::DoubleNear(0.005), distances));
-
-  const ConeOptions options{6, 25, testing::ReadDoubles(path, "node_redshifts"), {{}, {}}};
-  Cone cone = Assemble(kReferenceBox, options, [&](double z) {
-    PerturbedField field = Perturb(stream(), cosmology_, initial, {}, z);
-    std::vector<Buffer<float>> boxes(4);
-    boxes[0] = std::move(field.density);
-    boxes[1] = std::move(field.velocity_z);
-    return boxes;
-  });
-  for (Field& field : cone.fields) field.resize(12 * distances.size());
-  EXPECT_LT(RmsError(cone.fields[0], testing::ReadFloats(path, "strip/density")), 5e-5);
-  EXPECT_LT(RmsError(cone.fields[1], testing::ReadFloats(path, "strip/los_velocity")), 2e-4);
-}
-
 // A velocity that is linear in distance is interpolated and differenced exactly.
 TEST_P(Observing, TheGradientAlongAConeIsThatOfTheVelocity) {
   const std::vector<double> distances = SliceDistances(cosmology_, kSmallBox, 8, 8.5);
@@ -258,6 +234,33 @@ TEST_P(Observing, AModeOnAnEdgeIsInTheBinAbove) {
 }
 
 HEARTH_ON_EVERY_DEVICE(Observing);
+
+using ReferenceCone = Observing;
+
+TEST_P(ReferenceCone, TheConesDensityAndVelocityMatch21cmFast) {
+  REQUIRE_REFERENCE();
+  const InitialConditions initial = MakeInitialConditions(
+      stream(), kReferenceBox, {}, stream().ToDevice(Reference("initial.h5", "hires_density")),
+      [](double) {});
+  const std::string path = testing::ReferencePath("reionization/park19_lightcone.h5");
+  const std::vector<double> distances = testing::ReadDoubles(path, "distances");
+  EXPECT_THAT(SliceDistances(cosmology_, kReferenceBox, 6, 25),
+              ::testing::Pointwise(::testing::DoubleNear(0.005), distances));
+
+  const ConeOptions options{6, 25, testing::ReadDoubles(path, "node_redshifts"), {{}, {}}};
+  Cone cone = Assemble(kReferenceBox, options, [&](double z) {
+    PerturbedField field = Perturb(stream(), cosmology_, initial, {}, z);
+    std::vector<Buffer<float>> boxes(4);
+    boxes[0] = std::move(field.density);
+    boxes[1] = std::move(field.velocity_z);
+    return boxes;
+  });
+  for (Field& field : cone.fields) field.resize(12 * distances.size());
+  EXPECT_LT(RmsError(cone.fields[0], testing::ReadFloats(path, "strip/density")), 5e-5);
+  EXPECT_LT(RmsError(cone.fields[1], testing::ReadFloats(path, "strip/los_velocity")), 2e-4);
+}
+
+HEARTH_ON_FAST_DEVICES(ReferenceCone);
 
 }  // namespace
 }  // namespace hearth::reion

@@ -115,7 +115,7 @@ void ExpectHistoryOfPeer(const v1::ReionHistory& history, const std::string& tab
   }
 }
 
-using ReionReference = OnFastDevices;
+using ReionReference = testing::DeviceTest;
 
 TEST_P(ReionReference, InitialAndPerturbedFieldsAreThePeers) {
   REQUIRE_REFERENCE();
@@ -265,7 +265,7 @@ TEST_P(ReionReference, TheGlobalRunIsThePeersAndHasItsTurningPoints) {
   }
 }
 
-HEARTH_ON_EVERY_DEVICE(ReionReference);
+HEARTH_ON_FAST_DEVICES(ReionReference);
 
 using ReionSmallBox = testing::DeviceTest;
 
@@ -302,7 +302,7 @@ TEST_P(ReionSmallBox, AnAwkwardOneMatchesTheCpuWithinThePeersLimits) {
 
 HEARTH_ON_EVERY_DEVICE(ReionSmallBox);
 
-using ReionRobustness = OnFastDevices;
+using ReionRobustness = testing::DeviceTest;
 
 // Euler's steps err in proportion to their length, so each halving should halve the change.
 TEST_P(ReionRobustness, HistoriesConvergeAsTheStepShrinks) {
@@ -392,7 +392,7 @@ TEST_P(ReionRobustness, WidePriorsGiveFiniteResultsOrANamedError) {
   EXPECT_GE(finished, 190);
 }
 
-HEARTH_ON_EVERY_DEVICE(ReionRobustness);
+HEARTH_ON_FAST_DEVICES(ReionRobustness);
 
 }  // namespace
 }  // namespace hearth::reion

@@ -72,15 +72,6 @@ inline absl::StatusOr<Answer> RunOn(Executor& executor, const v1::JobSpec& spec)
   return answer;
 }
 
-// For jobs that would take the strict device too long.
-class OnFastDevices : public testing::DeviceTest {
- protected:
-  void SetUp() override {
-    if (GetParam() == "strict") GTEST_SKIP() << "too large for the strict device";
-    DeviceTest::SetUp();
-  }
-};
-
 }  // namespace hearth::reion
 
 #endif  // TESTS_SERVER_WORKLOADS_REION_REION_TEST_H_

@@ -31,7 +31,7 @@ std::string CoevalOf(const std::string& name) {
 
 const std::string kSimple = CoevalOf("simple");
 
-class ReionRequests : public OnFastDevices {
+class ReionRequests : public testing::DeviceTest {
  protected:
   // A spec's inputs are named by their paths.
   absl::StatusOr<v1::JobPlan> Plan(const v1::JobSpec& spec) {
@@ -531,7 +531,7 @@ TEST_P(ReionRequests, AFileRecordsParametersThatMakeItAgain) {
   EXPECT_EQ(info.ctime, 0);
 }
 
-HEARTH_ON_EVERY_DEVICE(ReionRequests);
+HEARTH_ON_FAST_DEVICES(ReionRequests);
 
 }  // namespace
 }  // namespace hearth::reion
