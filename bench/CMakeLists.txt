@@ -8,7 +8,6 @@ add_executable(hearth-bench
   suite.cc)
 target_compile_options(hearth-bench PRIVATE -O0)  # Only what it calls is timed.
 target_link_libraries(hearth-bench
-  PRIVATE hearth_client hearth_flags hearth_merge hearth_system hearth_version)
+  PRIVATE hearth_client hearth_flags hearth_merge_formats hearth_system hearth_version)
 add_dependencies(hearth-bench hearth hearthd hearth-simulate hearth-worker)
-set_source_files_properties(reion_suite.cc PROPERTIES
-  COMPILE_DEFINITIONS HEARTH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_definitions(hearth-bench PRIVATE HEARTH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

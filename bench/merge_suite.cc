@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "bench/fresh_daemon.h"
 #include "bench/suite.h"
-#include "server/workloads/merge/self_test.h"
+#include "server/workloads/merge/merged_rows.h"
 #include "server/workloads/merge/simulator.h"
 
 namespace hearth::bench {

@@ -7,6 +7,13 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+# Reading the libraries' headers is most of a file's cost, so each target is compiled as one unit.
+# Names in unnamed namespaces must therefore differ between a target's files.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+# g++ then takes each source for a header, in which such names would be a hazard.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>")
+
 include_directories(${PROJECT_SOURCE_DIR})
 
 # A fused multiply-add rounds differently, so it appears only where the source asks for it.

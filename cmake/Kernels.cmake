@@ -9,24 +9,26 @@ add_library(hearth_highway INTERFACE)
 target_link_libraries(hearth_highway INTERFACE hwy::hwy)
 target_compile_definitions(hearth_highway INTERFACE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")
 
-# Sets <out> to C++ files that each include one of the .cu files which follow. A source file has one
-# language in a folder, and these are compiled as two.
-function(hearth_as_cxx out target)
-  set(wrappers)
+# Sets <out> to a generated file, <name>, that includes the sources which follow, or to nothing if
+# there are none. This joins .cu files, which CMake's unity builds leave out, and lets them be
+# compiled as two languages in one folder.
+function(hearth_join out name)
+  set(${out} "" PARENT_SCOPE)
   foreach(source IN LISTS ARGN)
     cmake_path(ABSOLUTE_PATH source NORMALIZE)
     cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
-    cmake_path(GET source FILENAME file)
-    set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/${target}.sources/${file}.cc)
-    file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"${source}\"\n")
-    list(APPEND wrappers ${wrapper})
+    string(APPEND includes "#include \"${source}\"\n")
   endforeach()
-  set(${out} ${wrappers} PARENT_SCOPE)
+  if(includes)
+    set(joined ${CMAKE_CURRENT_BINARY_DIR}/joined/${name})
+    file(CONFIGURE OUTPUT ${joined} CONTENT "${includes}")
+    set(${out} ${joined} PARENT_SCOPE)
+  endif()
 endfunction()
 
-# As hearth_as_cxx, for the strict device.
+# Sets <out> to a C++ file that has the .cu files which follow, compiled for the strict device.
 function(hearth_strict_sources out target)
-  hearth_as_cxx(wrappers ${target} ${ARGN})
+  hearth_join(joined ${target}.cc ${ARGN})
   # Line tables name the place of a bug. The optimiser must not add accesses that the source does
   # not make, such as a load moved out of the branch that guards it.
   set(options -DHEARTH_STRICT -O1 -g1 -Wno-unknown-pragmas -fno-strict-aliasing
@@ -36,8 +38,8 @@ function(hearth_strict_sources out target)
     list(APPEND options -fsanitize=thread --param=tsan-instrument-func-entry-exit=0
       -U__SANITIZE_THREAD__ -fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset)
   endif()
-  set_property(SOURCE ${wrappers} PROPERTY COMPILE_OPTIONS ${options})
-  set(${out} ${wrappers} PARENT_SCOPE)
+  set_property(SOURCE ${joined} PROPERTY COMPILE_OPTIONS ${options})
+  set(${out} ${joined} PARENT_SCOPE)
 endfunction()
 
 # Sets <out> to the libraries which follow, each in its strict form if it has one.
@@ -56,7 +58,7 @@ endfunction()
 #
 # Builds a folder of kernels. <name> is the product: its .cu files go through nvcc, or through the
 # C++ compiler when there is no toolkit. <name>_strict holds the same text compiled for the strict
-# device. .cc files are host code, may use Highway, and are shared by both. FP32 lists the .cu files
+# device. .cc files are host code, shared by both; *_simd.cc use Highway. FP32 lists the .cu files
 # in which double precision is an error. A register spill is an error in all of them. A kernel
 # library in LINK must already be defined, and <name>_strict gets its strict form.
 #
@@ -72,27 +74,33 @@ function(hearth_kernels name)
   set(host_objects)
   if(host)
     add_library(${name}_host OBJECT ${host})
+    list(FILTER host INCLUDE REGEX "_simd\\.cc$") # Highway includes such a file for each target.
+    set_property(SOURCE ${host} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
     target_compile_options(${name}_host PRIVATE ${HEARTH_KERNEL_OPTIMIZATION})
     target_link_libraries(${name}_host PRIVATE hearth_device_api hearth_highway ${arg_LINK})
     set(host_objects $<TARGET_OBJECTS:${name}_host>)
   endif()
 
   if(HEARTH_HAVE_CUDA)
-    add_library(${name} ${kernels} ${host_objects})
+    set(others ${kernels})
+    list(REMOVE_ITEM others ${arg_FP32})
+    hearth_join(joined ${name}.cu ${others})
+    hearth_join(fp32 ${name}_fp32.cu ${arg_FP32})
+    add_library(${name} ${joined} ${fp32} ${host_objects})
     target_compile_options(${name} PRIVATE ${HEARTH_NO_SPILLS})
-    set_property(SOURCE ${arg_FP32} APPEND PROPERTY COMPILE_OPTIONS ${HEARTH_NO_FP64})
+    set_property(SOURCE ${fp32} APPEND PROPERTY COMPILE_OPTIONS ${HEARTH_NO_FP64})
   else()
-    hearth_as_cxx(wrappers ${name} ${kernels})
-    add_library(${name} ${wrappers} ${host_objects})
+    hearth_join(joined ${name}.cc ${kernels})
+    add_library(${name} ${joined} ${host_objects})
     target_compile_options(${name} PRIVATE -Wno-unknown-pragmas)
   endif()
   target_compile_options(${name} PRIVATE ${HEARTH_KERNEL_OPTIMIZATION})
   target_link_libraries(${name} PUBLIC ${arg_LINK} hearth_device hearth_highway)
 
   if(HEARTH_TESTS)
-    hearth_strict_sources(wrappers ${name}_strict ${kernels})
+    hearth_strict_sources(joined ${name}_strict ${kernels})
     hearth_strict_libraries(libraries ${arg_LINK} hearth_device)
-    add_library(${name}_strict ${wrappers} ${host_objects})
+    add_library(${name}_strict ${joined} ${host_objects})
     target_link_libraries(${name}_strict PUBLIC ${libraries} hearth_highway)
   endif()
 endfunction()

@@ -37,3 +37,6 @@ target_link_libraries(hearth_probe PUBLIC hearth_proto PRIVATE hearth_system)
 hearth_generate(services GRPC hearth/v1/blobs hearth/v1/jobs hearth/v1/node)
 add_library(hearth_api ${services})
 target_link_libraries(hearth_api PUBLIC hearth_proto gRPC::grpc++)
+
+# Each generated file has static variables of the same names.
+set_target_properties(hearth_proto hearth_api PROPERTIES UNITY_BUILD OFF)

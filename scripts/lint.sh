@@ -25,7 +25,7 @@ tidy() {
       fi
       ;;
     # As the strict device sees them, which needs no toolkit and takes half the time.
-    *.cu | *.cuh) arguments=("${flags[@]}" -x c++ -DHEARTH_STRICT) ;;
+    *.cu | *.cuh | */joined/*) arguments=("${flags[@]}" -x c++ -DHEARTH_STRICT) ;;
   esac
   output=$(clang-tidy-22 --quiet "$file" "${arguments[@]}" 2>&1) && return
   echo "$output" >&2
@@ -49,12 +49,25 @@ check() {
   ((${#chosen[@]} == 0)) || "$@" "${chosen[@]}" || failed=1
 }
 
+# Prints the unit that the build compiles a file in. That may be the file itself.
+unit_of() {
+  local file=$1 unit
+  unit=$(grep -lF -e "\"$root/$file\"" -e "\"$file\"" "${units[@]}" | head -n 1) || true
+  [[ -n $unit && $file != kernels/device/cuda/* ]] || unit=$file
+  echo "$unit"
+}
+
 tidy_all() {
   prepare_build || return
+  local -a units
+  mapfile -t units < <(grep -Po '"file": "\K[^"]*/(Unity/[^"]*|joined/[^"]*\.cc)' \
+    "$build/compile_commands.json")
   export -f tidy
   export build
+  local file
   # shellcheck disable=SC2016  # The inner shell expands it.
-  printf '%s\n' "$@" | xargs -d '\n' -n 1 -P "$(nproc)" bash -c 'tidy "$1"' tidy
+  for file; do unit_of "$file"; done | sort -u |
+    xargs -d '\n' -n 1 -P "$(nproc)" bash -c 'tidy "$1"' tidy
 }
 
 files=()

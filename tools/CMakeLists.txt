@@ -1,2 +1,2 @@
 add_executable(hearth-simulate simulate.cc)
-target_link_libraries(hearth-simulate PRIVATE hearth_flags hearth_merge hearth_version)
+target_link_libraries(hearth-simulate PRIVATE hearth_flags hearth_merge_formats hearth_version)

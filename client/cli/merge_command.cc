@@ -128,7 +128,7 @@ void PrintSummary(const v1::MergeResult& result) {
   PrintTable("lrrr", rows);
 }
 
-void PrintResult(const v1::Job& job) {
+void PrintMerge(const v1::Job& job) {
   PrintHeader(job.merge());
   if (job.merge().shells().empty()) return;
   PrintLine();
@@ -212,7 +212,7 @@ Command MergeCommand(Flags program) {
                given->keep_absences);
   given->job.AddFlags(flags);
   return {flags, [given](const Settings& settings) {
-            return given->job.Run(settings, given->Request(), PrintResult);
+            return given->job.Run(settings, given->Request(), PrintMerge);
           }};
 }
 

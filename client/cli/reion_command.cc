@@ -139,7 +139,7 @@ void PrintLuminosityFunctions(const v1::ReionResult& result) {
   PrintNumbers("Galaxies per magnitude and Mpc^3", rows);
 }
 
-void PrintResult(const v1::Job& job) {
+void PrintReion(const v1::Job& job) {
   PrintOverview(job.reion());
   PrintHistory(job.reion());
   PrintSpectra(job.reion());
@@ -202,7 +202,7 @@ class ReionFlags {
     if (wedge_slope_) power().set_wedge_slope(*wedge_slope_);
     if (wedge_buffer_) power().set_wedge_buffer(*wedge_buffer_);
     if (!output_.empty()) HEARTH_RETURN_IF_ERROR(NameOutputs());
-    return job_.Run(settings, request_, PrintResult);
+    return job_.Run(settings, request_, PrintReion);
   }
 
  private:

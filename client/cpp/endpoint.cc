@@ -16,7 +16,7 @@ Endpoint NamedServer(const std::string& server) {
   return {.address = server, .tcp = tcp};
 }
 
-absl::StatusOr<Endpoint> PrivateDaemon(const std::string& folder) {
+absl::StatusOr<Endpoint> PrivateEndpoint(const std::string& folder) {
   std::error_code error;
   const std::string state = std::filesystem::absolute(folder, error);
   if (error) return absl::InvalidArgumentError("cannot find " + folder + ": " + error.message());
@@ -28,15 +28,15 @@ absl::StatusOr<Endpoint> PrivateDaemon(const std::string& folder) {
 absl::StatusOr<Endpoint> ChooseEndpoint(const ConnectOptions& options,
                                         const std::string& system_socket) {
   if (!options.server.empty()) return NamedServer(options.server);
-  if (!options.home.empty()) return PrivateDaemon(options.home);
+  if (!options.home.empty()) return PrivateEndpoint(options.home);
   if (const std::string server = Environment("HEARTH_SERVER"); !server.empty()) {
     return NamedServer(server);
   }
   if (const std::string home = Environment("HEARTH_HOME"); !home.empty())
-    return PrivateDaemon(home);
+    return PrivateEndpoint(home);
   if (::access(system_socket.c_str(), F_OK) == 0) return Endpoint{.address = system_socket};
   HEARTH_ASSIGN_OR_RETURN(const std::string state, UserStateFolder());
-  return PrivateDaemon(state);
+  return PrivateEndpoint(state);
 }
 
 }  // namespace hearth

@@ -19,7 +19,7 @@ namespace hearth {
 namespace {
 
 constexpr int64_t kChunkBytes = 256 << 10;
-constexpr int kAttempts = 3;
+constexpr int kUploadAttempts = 3;
 
 absl::Status BadInput(const absl::Status& cause) {
   return absl::IsCancelled(cause) ? cause : absl::InvalidArgumentError(cause.message());
@@ -159,7 +159,7 @@ absl::Status InputFiles::UploadMissing(Connection& connection, const CallOptions
     }
     // What an earlier upload left was wrong, or another upload has taken it over.
     const bool bad_resume = absl::IsDataLoss(status) || absl::IsAborted(status);
-    if (!bad_resume || attempt == kAttempts) return status;
+    if (!bad_resume || attempt == kUploadAttempts) return status;
   }
 }
 

@@ -30,8 +30,7 @@ hearth_kernels(hearth_reion_kernels
 )
 
 # GCC vectorises a loop that chooses between values only if it may compute both. No bit changes.
-set_property(SOURCE abundance.cc ionisation_simd.cc recombination.cc
-  APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
+target_compile_options(hearth_reion_kernels_host PRIVATE -fno-trapping-math)
 
 set(data ${PROJECT_SOURCE_DIR}/data/reion)
 set_source_files_properties(tables.cc PROPERTIES

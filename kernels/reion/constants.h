@@ -31,6 +31,8 @@ inline constexpr double kCriticalOverdensity = 1.686;
 // The radius of a sphere of unit volume.
 inline constexpr double kUnitSphereRadius = 0.620350491;
 
+constexpr double Square(double x) { return x * x; }
+
 }  // namespace hearth::reion
 
 #endif  // KERNELS_REION_CONSTANTS_H_

@@ -13,8 +13,6 @@ namespace {
 
 constexpr double kTheta2 = (kCmbTemperature / 2.7) * (kCmbTemperature / 2.7);
 
-double Square(double x) { return x * x; }
-
 absl::Status CheckTable(const TransferTable& table) {
   if (table.k.size() < 3 || table.matter.size() != table.k.size()) {
     return absl::InvalidArgumentError(
@@ -24,9 +22,9 @@ absl::Status CheckTable(const TransferTable& table) {
   for (size_t i = 0; i < table.k.size(); ++i) {
     const bool rises = i == 0 ? table.k[i] >= 0 : table.k[i] > table.k[i - 1];
     if (!rises || !std::isfinite(table.k[i]) || !std::isfinite(table.matter[i])) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("row ", i + 1, " of the transfer table has k = ", table.k[i], " and T = ",
-                       table.matter[i], "; both must be finite, and k must rise from 0 or above"));
+      return absl::InvalidArgumentError(absl::StrCat(
+          "row ", i + 1, " of the transfer table has k = ", table.k[i],
+          " and T = ", table.matter[i], "; both must be finite, and k must rise from 0 or above"));
     }
   }
   return absl::OkStatus();

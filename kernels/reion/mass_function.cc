@@ -4,12 +4,12 @@
 #include <cmath>
 #include <numbers>
 
+#include "kernels/reion/constants.h"
+
 namespace hearth::reion {
 namespace {
 
 constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-
-double Square(double x) { return x * x; }
 
 // Reed et al. 2007, MNRAS 374, 2, equation 12.
 double Reed(double sigma, double slope) {

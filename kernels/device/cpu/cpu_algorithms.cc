@@ -95,11 +95,12 @@ void SortByDigit(const Parts& parts, Pairs<Key> from, Pairs<Key> to, int shift, 
     const Pairs<Key> target = to;
     const int by = shift;
     const Key mask = digits - 1;
+    constexpr int kKeysPerLine = 64 / sizeof(Key);
     for (int64_t i = begin; i < end; ++i) {
       const Key key = source.keys[i];
       const uint32_t place = next[(key >> by) & mask]++;
       // The hardware cannot follow this many streams. Fetching their next lines halves the time.
-      __builtin_prefetch(target.keys + place + 64 / sizeof(Key), 1);
+      __builtin_prefetch(target.keys + place + kKeysPerLine, 1);
       __builtin_prefetch(target.values + place + 16, 1);
       target.keys[place] = key;
       target.values[place] = source.values[i];

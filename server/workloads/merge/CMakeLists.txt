@@ -1,21 +1,21 @@
-add_library(hearth_merge
+# What calls no kernel.
+add_library(hearth_merge_formats
   cell.cc
-  diagnosis.cc
+  merged_rows.cc
   mtz_header.cc
   mtz_reader.cc
   mtz_writer.cc
-  plan.cc
-  resident.cc
   row_collector.cc
-  run.cc
-  self_test.cc
   simulator.cc
   space_group.cc
-  statistics_message.cc
   unmerged_file.cc
   xds_header.cc
   xds_reader.cc)
-target_include_directories(hearth_merge SYSTEM PUBLIC ${GEMMI_INCLUDE_DIR})
-target_link_libraries(hearth_merge
-  PUBLIC hearth_runtime hearth_proto
+target_include_directories(hearth_merge_formats SYSTEM PUBLIC ${GEMMI_INCLUDE_DIR})
+target_compile_definitions(hearth_merge_formats PRIVATE GEMMI_WRITE_IMPLEMENTATION USE_STD_SNPRINTF)
+target_link_libraries(hearth_merge_formats
+  PUBLIC hearth_runtime
   PRIVATE absl::flat_hash_map FastFloat::fast_float)
+
+add_library(hearth_merge diagnosis.cc plan.cc resident.cc run.cc self_test.cc statistics_message.cc)
+target_link_libraries(hearth_merge PUBLIC hearth_merge_formats hearth_proto)

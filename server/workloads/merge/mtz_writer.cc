@@ -4,8 +4,6 @@
 #include <exception>
 #include <initializer_list>
 
-#define GEMMI_WRITE_IMPLEMENTATION
-#define USE_STD_SNPRINTF
 #include <gemmi/mtz.hpp>
 
 namespace hearth::merge {

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/invalid.h"
 #include "kernels/merge/merging.h"
 #include "server/workloads/merge/inputs.h"
 #include "server/workloads/merge/space_group.h"
@@ -39,8 +40,6 @@ class HeaderMemo {
   std::mutex mutex_;
   std::map<std::string, FileHeader> headers_;
 };
-
-absl::Status Invalid(const std::string& text) { return absl::InvalidArgumentError(text); }
 
 absl::Status ResolveOptions(v1::MergeRequest& request) {
   if (request.model() == v1::MergeRequest::MODEL_UNSPECIFIED) {

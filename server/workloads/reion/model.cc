@@ -8,17 +8,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/invalid.h"
 #include "base/status_macros.h"
 
 namespace hearth::reion {
 namespace {
 
 constexpr int kLongestAxis = 1 << 17;
-
-template <class... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
 
 absl::Status RefuseWhatIsNotBuilt(const Settings& settings) {
   std::vector<std::string> needs;

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/invalid.h"
 #include "base/text.h"
 #include "kernels/device/fft.h"
 #include "server/workloads/reion/simulation.h"
@@ -25,11 +26,6 @@ constexpr int kMostCoevals = 100;
 constexpr int kMostSpectra = 500;
 constexpr int kMostBins = 8'000;
 constexpr int kMostLuminosityFunctions = 20;
-
-template <class... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
 
 absl::Status CheckRedshifts(const char* what, const Numbers& redshifts, int most) {
   if (redshifts.size() > most) {

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/reion/initial.h"
 #include "kernels/reion/ionisation.h"
+#include "tests/kernels/reion/reference.h"
 #include "tests/support/csv.h"
 #include "tests/support/device_test.h"
 #include "tests/support/files.h"
@@ -23,13 +24,7 @@ namespace {
 using testing::CsvRow;
 using testing::RmsError;
 
-constexpr Box kReferenceBox = {24, 24, 72, 72, 72, 72};
 constexpr Box kOddBox = {5, 7, 5, 7, 7.5, 10.5};
-
-const Cosmology& Planck() {
-  static const Cosmology cosmology = *Cosmology::Create({});
-  return cosmology;
-}
 
 std::vector<float> Expected(const std::string& file, const std::string& dataset) {
   return testing::ReadFloats(testing::ReferencePath("reionization/" + file + ".h5"), dataset);

@@ -11,6 +11,7 @@
 #include "kernels/reion/initial.h"
 #include "kernels/reion/perturb.h"
 #include "kernels/reion/windows.h"
+#include "tests/kernels/reion/reference.h"
 #include "tests/kernels/reion/slow_fields.h"
 #include "tests/support/csv.h"
 #include "tests/support/device_test.h"
@@ -26,15 +27,6 @@ using testing::FailsWith;
 using testing::ReadCsv;
 using testing::ReadFloats;
 using testing::RmsError;
-
-std::string Reference(const std::string& name) {
-  return testing::ReferencePath("reionization/" + name);
-}
-
-const Cosmology& Planck() {
-  static const Cosmology cosmology = *Cosmology::Create({});
-  return cosmology;
-}
 
 TEST(Cosmology, PowerMatches21cmFastForEachFit) {
   REQUIRE_REFERENCE();
@@ -112,8 +104,6 @@ TEST(Cosmology, RefusesWhatHasNoVariance) {
       FailsWith(Cosmology::Create({.transfer = Transfer::kTable, .table = {{1, 3, 2}, {1, 1, 1}}}),
                 kInvalid, "row 3"));
 }
-
-constexpr Box kReferenceBox{24, 24, 72, 72, 72, 72};
 
 class Fields : public testing::DeviceTest {
  protected:

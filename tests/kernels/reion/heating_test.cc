@@ -10,6 +10,7 @@
 #include "kernels/reion/cosmology.h"
 #include "kernels/reion/gas.h"
 #include "kernels/reion/windows.h"
+#include "tests/kernels/reion/reference.h"
 #include "tests/support/csv.h"
 #include "tests/support/device_test.h"
 #include "tests/support/files.h"
@@ -26,18 +27,9 @@ using testing::RmsError;
 
 constexpr double kLimit = 5e-3;
 
-std::string Reference(const std::string& name) {
-  return testing::ReferencePath("reionization/" + name);
-}
-
-const Cosmology& Planck() {
-  static const Cosmology cosmology = *Cosmology::Create({});
-  return cosmology;
-}
-
 Astrophysics Latest() { return {.heating = {.enabled = true}}; }
 
-Astrophysics Park19() {
+Astrophysics Park19Heating() {
   return {.heating = {.enabled = true, .cmb_heating = false, .lyman_alpha_heating = false}};
 }
 
@@ -171,7 +163,7 @@ MeanGas GasOfRow(const CsvRow& row) {
 TEST(GlobalHeating, Park19Matches21cmFastAtEveryNode) {
   REQUIRE_REFERENCE();
   const std::vector<CsvRow> rows = ReadCsv(Reference("park19_global.csv"));
-  ASSERT_OK_AND_ASSIGN(const std::vector<MeanGas> history, History(Park19(), Nodes(1.04)));
+  ASSERT_OK_AND_ASSIGN(const std::vector<MeanGas> history, History(Park19Heating(), Nodes(1.04)));
   ASSERT_EQ(history.size(), rows.size());
   for (size_t i = 0; i < rows.size(); ++i) ExpectNear(history[i], GasOfRow(rows[i]), kLimit);
 }
@@ -197,7 +189,7 @@ TEST(GlobalHeating, ConstantEfficiencyMatches21cmFast) {
 }
 
 TEST(GlobalHeating, WithNoHeatingTheGasCoolsAsItExpands) {
-  Astrophysics astrophysics = Park19();
+  Astrophysics astrophysics = Park19Heating();
   astrophysics.heating.x_ray_heating = false;
   // Hot gas with no electrons gains nothing from the CMB, and one step ionises little of it.
   const MeanGas before = {10.1, 0, 1000, 1000};

@@ -10,6 +10,7 @@
 #include "kernels/reion/perturb.h"
 #include "kernels/reion/power.h"
 #include "kernels/reion/velocity.h"
+#include "tests/kernels/reion/reference.h"
 #include "tests/kernels/reion/slow_fields.h"
 #include "tests/support/device_test.h"
 #include "tests/support/files.h"
@@ -23,12 +24,7 @@ using std::numbers::pi;
 using testing::FailsWith;
 using testing::RmsError;
 
-constexpr Box kReferenceBox{24, 24, 72, 72, 72, 72};
 constexpr Box kSmallBox{2, 5, 2, 5, 20, 50};
-
-Field Reference(const std::string& file, const std::string& name) {
-  return testing::ReadFloats(testing::ReferencePath("reionization/" + file), name);
-}
 
 class Observing : public testing::DeviceTest {
  protected:

@@ -13,6 +13,7 @@
 #include "kernels/reion/abundance.h"
 #include "kernels/reion/global.h"
 #include "kernels/reion/recombination.h"
+#include "tests/kernels/reion/reference.h"
 #include "tests/support/csv.h"
 #include "tests/support/device_test.h"
 #include "tests/support/files.h"
@@ -25,11 +26,6 @@ using testing::FailsWith;
 
 std::vector<CsvRow> Table(const std::string& name) {
   return testing::ReadCsv(testing::ReferencePath("reionization/" + name + ".csv"));
-}
-
-const Cosmology& Planck() {
-  static const Cosmology cosmology = *Cosmology::Create({});
-  return cosmology;
 }
 
 constexpr SourceParameters kUnitEfficiency = {.model = SourceModel::kConstantEfficiency,

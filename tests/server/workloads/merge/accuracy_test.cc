@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "server/worker/self_test.h"
-#include "server/workloads/merge/self_test.h"
+#include "server/workloads/merge/merged_rows.h"
 #include "tests/server/workloads/merge/merge_test.h"
 #include "tests/server/workloads/merge/slow_scaling.h"
 

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "google/protobuf/text_format.h"
-#include "server/workloads/merge/self_test.h"
+#include "server/workloads/merge/merged_rows.h"
 #include "server/workloads/merge/workload.h"
 
 namespace hearth::merge {

@@ -3,7 +3,7 @@
 #include <gemmi/mtz.hpp>
 #include <random>
 
-#include "server/workloads/merge/self_test.h"
+#include "server/workloads/merge/merged_rows.h"
 #include "tests/server/workloads/merge/test_data.h"
 #include "tests/support/files.h"
 #include "tests/support/status.h"

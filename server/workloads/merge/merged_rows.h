@@ -1,5 +1,5 @@
-#ifndef SERVER_WORKLOADS_MERGE_SELF_TEST_H_
-#define SERVER_WORKLOADS_MERGE_SELF_TEST_H_
+#ifndef SERVER_WORKLOADS_MERGE_MERGED_ROWS_H_
+#define SERVER_WORKLOADS_MERGE_MERGED_ROWS_H_
 
 #include <span>
 #include <string>
@@ -34,4 +34,4 @@ MergeDifference Compare(std::span<const MergedReflection> first,
 
 }  // namespace hearth::merge
 
-#endif  // SERVER_WORKLOADS_MERGE_SELF_TEST_H_
+#endif  // SERVER_WORKLOADS_MERGE_MERGED_ROWS_H_
