@@ -6,12 +6,13 @@
 
 namespace hearth {
 
-absl::StatusOr<int64_t> HashFile(const File& file, Sha256& hash, const std::stop_token& stop) {
+absl::StatusOr<int64_t> ReadPieces(const File& file, absl::FunctionRef<void(std::string_view)> take,
+                                   const std::stop_token& stop) {
   std::array<char, 65536> buffer;
   int64_t total = 0;
   while (!stop.stop_requested()) {
     HEARTH_ASSIGN_OR_RETURN(const size_t count, file.Read(buffer));
-    hash.Update({buffer.data(), count});
+    take({buffer.data(), count});
     total += static_cast<int64_t>(count);
     if (count < buffer.size()) return total;
   }

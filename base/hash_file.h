@@ -4,14 +4,20 @@
 #include <cstdint>
 #include <stop_token>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "base/file.h"
 #include "base/sha256.h"
 
 namespace hearth {
 
-// Adds the rest of `file` to `hash` through a small buffer, and returns how many bytes that was.
-absl::StatusOr<int64_t> HashFile(const File& file, Sha256& hash, const std::stop_token& stop = {});
+// Shows the rest of `file` to `take` through a small buffer, and returns how many bytes that was.
+absl::StatusOr<int64_t> ReadPieces(const File& file, absl::FunctionRef<void(std::string_view)> take,
+                                   const std::stop_token& stop = {});
+
+inline absl::StatusOr<int64_t> HashFile(const File& file, Sha256& hash) {
+  return ReadPieces(file, [&](std::string_view bytes) { hash.Update(bytes); });
+}
 
 }  // namespace hearth
 

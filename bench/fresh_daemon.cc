@@ -12,6 +12,8 @@ namespace hearth::bench {
 
 absl::StatusOr<std::unique_ptr<FreshDaemon>> FreshDaemon::Start(const std::string& folder) {
   const std::string home = folder + "/daemon";
+  // The commands then start with no digests remembered.
+  ::setenv("HEARTH_HOME", home.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
   HEARTH_ASSIGN_OR_RETURN(Client client, Client::Connect({.home = home}));
   std::unique_ptr<FreshDaemon> daemon(new FreshDaemon(home, std::move(client)));
   while (true) {

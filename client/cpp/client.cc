@@ -35,13 +35,15 @@ struct PreparedJob {
   v1::JobSpec spec;
 };
 
-absl::StatusOr<PreparedJob> Prepare(const JobRequest& request, const CallOptions& options) {
+absl::StatusOr<PreparedJob> Prepare(const JobRequest& request, const Endpoint& endpoint,
+                                    const CallOptions& options) {
   std::map<std::string, OutputPath> outputs;
   for (const auto& [name, path] : request.outputs) {
     HEARTH_ASSIGN_OR_RETURN(OutputPath output, OutputPath::Check(path, request.files));
     outputs.emplace(name, std::move(output));
   }
-  HEARTH_ASSIGN_OR_RETURN(InputFiles inputs, InputFiles::Hash(request.files, options));
+  HEARTH_ASSIGN_OR_RETURN(InputFiles inputs,
+                          InputFiles::Hash(request.files, MemoFolder(endpoint), options));
   v1::JobSpec spec = request.spec;
   for (const v1::NamedBlob& blob : inputs.blobs()) *spec.add_inputs() = blob;
   return PreparedJob{std::move(outputs), std::move(inputs), std::move(spec)};
@@ -188,7 +190,7 @@ absl::StatusOr<Client> Client::Connect(const ConnectOptions& options) {
 const std::string& Client::address() const { return session_->endpoint().address; }
 
 absl::StatusOr<RunResult> Client::Run(const JobRequest& request, const CallOptions& options) {
-  HEARTH_ASSIGN_OR_RETURN(PreparedJob job, Prepare(request, options));
+  HEARTH_ASSIGN_OR_RETURN(PreparedJob job, Prepare(request, session_->endpoint(), options));
   const auto run = [&](Connection& connection) {
     return WithInputs(connection, job.inputs, options,
                       [&] { return RunOnce(connection, job, options); });
@@ -198,7 +200,7 @@ absl::StatusOr<RunResult> Client::Run(const JobRequest& request, const CallOptio
 }
 
 absl::StatusOr<PlanResult> Client::Plan(const JobRequest& request, const CallOptions& options) {
-  HEARTH_ASSIGN_OR_RETURN(PreparedJob job, Prepare(request, options));
+  HEARTH_ASSIGN_OR_RETURN(PreparedJob job, Prepare(request, session_->endpoint(), options));
   const auto ask = [&](Connection& connection) {
     return WithInputs(connection, job.inputs, options,
                       [&] { return connection.Plan(job.spec, options.stop); });
@@ -209,7 +211,8 @@ absl::StatusOr<PlanResult> Client::Plan(const JobRequest& request, const CallOpt
 
 absl::StatusOr<UploadResult> Client::Upload(const std::vector<std::string>& files,
                                             const CallOptions& options) {
-  HEARTH_ASSIGN_OR_RETURN(InputFiles inputs, InputFiles::Hash(files, options));
+  HEARTH_ASSIGN_OR_RETURN(InputFiles inputs,
+                          InputFiles::Hash(files, MemoFolder(session_->endpoint()), options));
   HEARTH_RETURN_IF_ERROR(session_->Call(
       [&](Connection& connection) { return inputs.UploadMissing(connection, options); },
       options.stop));

@@ -39,4 +39,10 @@ absl::StatusOr<Endpoint> ChooseEndpoint(const ConnectOptions& options,
   return PrivateEndpoint(state);
 }
 
+std::string MemoFolder(const Endpoint& endpoint) {
+  std::string state = endpoint.is_private() ? endpoint.state : Environment("HEARTH_HOME");
+  if (state.empty()) state = UserStateFolder().value_or("");
+  return state.empty() ? "" : state + "/digests";
+}
+
 }  // namespace hearth

@@ -22,6 +22,9 @@ struct Endpoint {
 absl::StatusOr<Endpoint> ChooseEndpoint(const ConnectOptions& options,
                                         const std::string& system_socket = kSystemSocket);
 
+// Where this user's clients remember digests, or "" if the user has no state folder.
+std::string MemoFolder(const Endpoint& endpoint);
+
 }  // namespace hearth
 
 #endif  // CLIENT_CPP_ENDPOINT_H_

@@ -11,9 +11,9 @@
 
 #include "absl/strings/match.h"
 #include "base/file.h"
-#include "base/hash_file.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "client/cpp/digest_memo.h"
 
 namespace hearth {
 namespace {
@@ -53,20 +53,21 @@ absl::StatusOr<OpenInput> Open(const std::string& path) {
   return input;
 }
 
-absl::StatusOr<v1::NamedBlob> HashOne(const std::string& path, const std::stop_token& stop) {
+absl::StatusOr<v1::NamedBlob> HashOne(const std::string& path, const std::string& memo_folder,
+                                      const std::stop_token& stop) {
   HEARTH_ASSIGN_OR_RETURN(const OpenInput input, Open(path));
-  Sha256 hash;
-  const absl::StatusOr<int64_t> size = HashFile(input.file, hash, stop);
-  if (!size.ok()) return BadInput(size.status());
+  const absl::StatusOr<FileDigest> read =
+      DigestOf(input.file, input.status.st_size, memo_folder, stop);
+  if (!read.ok()) return BadInput(read.status());
   struct stat after{};
-  if (::fstat(input.file.descriptor(), &after) != 0 || *size != input.status.st_size ||
+  if (::fstat(input.file.descriptor(), &after) != 0 || read->size != input.status.st_size ||
       after.st_mtim.tv_sec != input.status.st_mtim.tv_sec ||
       after.st_mtim.tv_nsec != input.status.st_mtim.tv_nsec) {
     return Changed(path);
   }
   v1::NamedBlob blob;
-  blob.set_digest(hash.Finish());
-  blob.set_size(*size);
+  blob.set_digest(read->digest);
+  blob.set_size(read->size);
   return blob;
 }
 
@@ -132,6 +133,7 @@ class Chunker {
 }  // namespace
 
 absl::StatusOr<InputFiles> InputFiles::Hash(const std::vector<std::string>& paths,
+                                            const std::string& memo_folder,
                                             const CallOptions& options) {
   std::map<std::string, int> uses;
   for (const std::string& path : paths) ++uses[FileName(path)];
@@ -140,7 +142,7 @@ absl::StatusOr<InputFiles> InputFiles::Hash(const std::vector<std::string>& path
   for (const std::string& path : paths) {
     Report(options, "hashing", static_cast<double>(files.blobs_.size()),
            static_cast<double>(paths.size()));
-    HEARTH_ASSIGN_OR_RETURN(v1::NamedBlob blob, HashOne(path, options.stop));
+    HEARTH_ASSIGN_OR_RETURN(v1::NamedBlob blob, HashOne(path, memo_folder, options.stop));
     blob.set_name(Printable(uses[FileName(path)] == 1 ? FileName(path) : RelativeName(path)));
     files.blobs_.push_back(std::move(blob));
   }
@@ -153,7 +155,8 @@ absl::Status InputFiles::UploadMissing(Connection& connection, const CallOptions
     if (absl::IsDataLoss(status)) {
       for (size_t i = 0; i < paths_.size(); ++i) {
         if (!absl::StrContains(status.message(), blobs_[i].digest())) continue;
-        HEARTH_ASSIGN_OR_RETURN(const v1::NamedBlob now, HashOne(paths_[i], options.stop));
+        HEARTH_ASSIGN_OR_RETURN(const v1::NamedBlob now,
+                                HashOne(paths_[i], /*memo_folder=*/"", options.stop));
         if (now.digest() != blobs_[i].digest()) return Changed(paths_[i]);
       }
     }

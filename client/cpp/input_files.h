@@ -15,8 +15,9 @@ namespace hearth {
 class InputFiles {
  public:
   // Reads every file: a size and a time say nothing certain about contents. Fails with
-  // INVALID_ARGUMENT for one that is not a readable regular file.
+  // INVALID_ARGUMENT for one that is not a readable regular file. `memo_folder` is as for DigestOf.
   static absl::StatusOr<InputFiles> Hash(const std::vector<std::string>& paths,
+                                         const std::string& memo_folder,
                                          const CallOptions& options);
 
   // Sends, in one stream, what the daemon lacks. Fails with FAILED_PRECONDITION if a file no longer

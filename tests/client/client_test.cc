@@ -1,5 +1,6 @@
 #include "client/cpp/client.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <filesystem>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "base/sha256.h"
+#include "client/cpp/digest_memo.h"
 #include "client/cpp/output_file.h"
 #include "tests/server/daemon/fake_jobs.h"
 #include "tests/support/status.h"
@@ -33,6 +35,37 @@ class ClientTest : public ::testing::Test {
   TestDaemon daemon_{WithFakeWorker()};
   Client client_ = daemon_.Connect();
 };
+
+TEST(DigestOf, RemembersByContentsAloneAndSurvivesALostMemo) {
+  const TempFolder folder;
+  const std::string memo = folder.Path("memo");
+  const auto digest_of = [&](const std::string& contents, const std::string& memo_folder) {
+    EXPECT_OK(WriteFile(folder.Path("in"), contents));
+    const File file = File::Open(folder.Path("in"), O_RDONLY).value();
+    return DigestOf(file, std::ssize(contents), memo_folder, {}).value().digest;
+  };
+  const std::string first = VariedBytes((4 << 20) + 5);
+  std::string second = first;
+  second[3 << 20] ^= 1;
+  for (const std::string& contents : {first, second, first, second}) {
+    EXPECT_EQ(digest_of(contents, memo), Sha256::Of(contents));
+  }
+  const fs::path entries = fs::path(memo) / std::to_string(first.size());
+  const std::vector<fs::path> links(fs::directory_iterator(entries), {});
+  ASSERT_EQ(links.size(), 2U);
+
+  const auto overwrite = [&](const std::string& target) {
+    for (const fs::path& link : links) {
+      fs::remove(link);
+      fs::create_symlink(target, link);
+    }
+  };
+  overwrite(Sha256::Of("proof that the memo is read"));
+  EXPECT_EQ(digest_of(first, memo), Sha256::Of("proof that the memo is read"));
+  overwrite("damaged");
+  EXPECT_EQ(digest_of(first, memo), Sha256::Of(first));
+  EXPECT_EQ(digest_of(first, folder.Path("in") + "/not a folder"), Sha256::Of(first));
+}
 
 TEST_F(ClientTest, FilesOfAwkwardSizesGoBothWays) {
   constexpr int kChunk = 256 << 10;
