@@ -52,21 +52,30 @@ constexpr int kFewestItemsToFit = 20;
 constexpr double kCauchyWidthSquared = 9;
 
 // Iteratively reweighted least squares, from the unweighted solution in `sums`. `reweigh(G)`
-// returns the sums under the Cauchy weights that G implies.
+// returns the sums under the Cauchy weights that G implies. Once the steps are small they shrink by
+// a steady factor, so the secant through the last two skips to where they lead.
 template <class Reweigh>
 __host__ __device__ FrameFit SolveScale(ScaleSums sums, const Reweigh& reweigh) {
   constexpr int kMostRounds = 30;
   constexpr double kTolerance = 1e-7;
+  constexpr double kSmallStep = 0.01;
+  constexpr double kSteepestSecant = 0.7;
   FrameFit fit{.scale = sums.numerator / sums.denominator};
   if (!std::isfinite(fit.scale)) fit.scale = 1;
+  double trial = fit.scale;
+  double last_trial = trial;
   for (int round = 0; round < kMostRounds; ++round) {
-    sums = reweigh(fit.scale);
+    sums = reweigh(trial);
     const double solution = sums.numerator / sums.denominator;
     if (!std::isfinite(solution)) break;
     const double scale = solution > 0 ? solution : 0;
-    const double step = std::fabs(scale - fit.scale);
+    const double step = scale - trial;
+    const double slope = round == 0 ? 0 : (scale - fit.scale) / (trial - last_trial);
     fit = {.scale = scale, .information = sums.denominator};
-    if (step <= kTolerance * (scale > 1 ? scale : 1)) break;
+    if (std::fabs(step) <= kTolerance * (scale > 1 ? scale : 1)) break;
+    const bool skip = slope > 0 && slope < kSteepestSecant && std::fabs(step) < kSmallStep * scale;
+    last_trial = trial;
+    trial = skip ? trial + step / (1 - slope) : scale;
   }
   return fit;
 }
