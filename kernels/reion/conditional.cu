@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/device/cpu/parallel.h"
 #include "kernels/device/reduce.cuh"
 #include "kernels/reion/conditional.h"
 
@@ -54,6 +55,20 @@ ConditionalTable ConditionalTable::Fit(double top, const std::array<double, kKno
     table.cubic[3][piece] = static_cast<float>((32 * a - 32 * b + 16 * c) / 3);
   }
   return table;
+}
+
+std::vector<ConditionalTable> MakeTables(Stream& stream, int count,
+                                         absl::FunctionRef<ConditionalTable(int)> make) {
+  std::vector<ConditionalTable> tables(count);
+  const auto fill = [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) tables[i] = make(static_cast<int>(i));
+  };
+  if (stream.kind() == DeviceKind::kCpu) {
+    ParallelFor(stream, count, /*grain=*/2, fill);
+  } else {
+    fill(0, count);
+  }
+  return tables;
 }
 
 Buffer<GridTotal> LookUpGridPlainly(Stream& stream, const GridLookUp& look_up,

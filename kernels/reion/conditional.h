@@ -7,7 +7,9 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "kernels/device/stream.h"
 #include "kernels/reion/float_math.h"
 
@@ -42,6 +44,10 @@ struct ConditionalTable {
                 t * (cubic[1][piece] + t * (cubic[2][piece] + t * cubic[3][piece])));
   }
 };
+
+// make(0) to make(count - 1), on the host. The CPU shares them among its threads.
+std::vector<ConditionalTable> MakeTables(Stream& stream, int count,
+                                         absl::FunctionRef<ConditionalTable(int)> make);
 
 // Of a function's values over a grid.
 struct GridTotal {

@@ -188,9 +188,13 @@ class Heating::Impl {
     const Field field = {redshift, density, Transform(stream_, box_, density)};
     LightSum light(stream_, previous.ionised_fraction);
     const int count = static_cast<int>(shells.size());
+    const std::vector<ConditionalTable> tables = MakeTables(stream_, count, [&](int j) {
+      return shells_.abundance().Conditional(Weight::kStars, shells[j].redshift, shells[j].radius);
+    });
     for (int j = 0; j < count; ++j) {
       progress(1.0 * j / count);
-      HEARTH_ASSIGN_OR_RETURN(const double stars, FindStars(field, j, shells[j], light.NextGrid()));
+      HEARTH_ASSIGN_OR_RETURN(const double stars,
+                              FindStars(field, j, shells[j], tables[j], light.NextGrid()));
       light.Add(shells[j].LightOf(stars));
     }
 
@@ -209,7 +213,7 @@ class Heating::Impl {
   // Writes the pattern of shell j's new stars to `grid`. Returns the factor that turns it into a
   // fraction of the mean density of baryons, such that the mean of C is U.
   absl::StatusOr<double> FindStars(const Field& field, int j, const Shell& shell,
-                                   DeviceSpan<float> grid) {
+                                   const ConditionalTable& table, DeviceSpan<float> grid) {
     const auto smooth = [&]() -> DeviceSpan<const float> {
       if (j == 0) return field.density;
       FilterField(stream_, box_, field.spectrum, windows_, j, grid);
@@ -219,9 +223,7 @@ class Heating::Impl {
     const bool by_rate = astrophysics_.sources.model == SourceModel::kConstantEfficiency;
     const double growth = cosmology_.Growth(shell.redshift) / cosmology_.Growth(field.redshift);
     GridLookUp look_up = {
-        .table = abundance.Conditional(Weight::kStars, shell.redshift, shell.radius),
-        .growth = static_cast<float>(growth),
-        .times_density = true};
+        .table = table, .growth = static_cast<float>(growth), .times_density = true};
     const DeviceSpan<const float> smoothed = smooth();
     const DeviceSpan<float> out = by_rate ? DeviceSpan<float>() : grid;
     HEARTH_ASSIGN_OR_RETURN(const GridTotal total,

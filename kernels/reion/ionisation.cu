@@ -219,13 +219,15 @@ void Ionisation::FindBubbles(DeviceSpan<const float> density, const Snapshot* pr
   Buffer<float> conditional = stream_.Allocate<float>(box_.cells());
   photons.conditional = conditional;
   const int radii = static_cast<int>(windows_.radii.size());
+  const std::vector<ConditionalTable> tables = MakeTables(stream_, radii, [&](int index) {
+    return abundance_.Conditional(Weight::kIonising, z, windows_.radii[index]);
+  });
   for (int index = 0; index < radii && stream_.ok(); ++index) {
     progress(static_cast<double>(index) / radii);
     if (!HoldsASource(index, z)) continue;
     const double radius = windows_.radii[index];
     const DeviceSpan<const float> delta = smoothed_density.At(index);
-    const Buffer<GridTotal> total = LookUpGrid(
-        stream_, {abundance_.Conditional(Weight::kIonising, z, radius)}, delta, conditional);
+    const Buffer<GridTotal> total = LookUpGrid(stream_, {tables[index]}, delta, conditional);
     photons.total = total;
     if (worth_testing > 0 && stream_.ok() &&
         photons.Scale(photons.total[0].largest, photons.total[0]) < worth_testing) {

@@ -19,7 +19,7 @@ namespace hearth {
 namespace {
 
 constexpr int kMostThreads = 4096;
-constexpr int64_t kCopyGrainBytes = 1 << 20;
+constexpr int64_t kCopyGrainBytes = 128 << 10;
 
 class CpuAllocator final : public Allocator {
  public:

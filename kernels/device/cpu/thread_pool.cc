@@ -11,11 +11,8 @@
 namespace hearth::cpu {
 namespace {
 
-// Enough ranges to even out uneven work.
-constexpr int64_t kRangesPerThread = 16;
-
 // Launches come in bursts, and waking a thread takes tens of microseconds.
-constexpr std::chrono::microseconds kPollTime(50);
+constexpr std::chrono::microseconds kPollTime(200);
 
 int64_t DivideUp(int64_t a, int64_t b) { return (a - 1) / b + 1; }
 
@@ -34,16 +31,31 @@ bool Poll(const Condition& condition) {
 
 }  // namespace
 
+// Each thread starts on the same share of every loop, so that it finds in its own cache what it
+// wrote in the last one. It then helps with the others' shares.
 struct ThreadPool::Loop {
+  // In grains.
+  struct alignas(64) Share {
+    std::atomic<int64_t> next = 0;
+    int64_t end = 0;
+  };
+
   absl::FunctionRef<void(int64_t, int64_t)> body;
   int64_t count;
-  int64_t step;
-  std::atomic<int64_t> next = 0;
+  int64_t grain;
+  std::vector<Share> shares;
   std::atomic<int> helpers = 0;
 
-  void RunRanges() {
-    for (int64_t begin = next.fetch_add(step); begin < count; begin = next.fetch_add(step)) {
-      body(begin, std::min(count, begin + step));
+  void RunRanges(int thread) {
+    for (size_t i = 0; i < shares.size(); ++i) {
+      Share& share = shares[(thread + i) % shares.size()];
+      for (int64_t begin = share.next; begin < share.end; begin = share.next) {
+        // Ranges shrink towards the end of a share, so that the threads finish together.
+        const int64_t end = begin + DivideUp(share.end - begin, 3);
+        if (share.next.compare_exchange_strong(begin, end)) {
+          body(begin * grain, std::min(count, end * grain));
+        }
+      }
     }
   }
 };
@@ -51,7 +63,7 @@ struct ThreadPool::Loop {
 ThreadPool::ThreadPool(int threads) {
   for (int i = 1; i < threads; ++i) {
     try {
-      helpers_.emplace_back([this] { Help(); });
+      helpers_.emplace_back([this, i] { Help(i); });
     } catch (const std::system_error&) {
       break;
     }
@@ -73,22 +85,28 @@ void ThreadPool::Run(int64_t count, int64_t grain, absl::FunctionRef<void(int64_
     body(0, count);
     return;
   }
-  const int64_t step = grain * DivideUp(DivideUp(count, grain), threads() * kRangesPerThread);
-  Loop loop{.body = body, .count = count, .step = step};
+  const int64_t grains = DivideUp(count, grain);
+  const int64_t shares = std::min<int64_t>(grains, threads());
+  Loop loop{
+      .body = body, .count = count, .grain = grain, .shares = std::vector<Loop::Share>(shares)};
+  for (int64_t i = 0; i < shares; ++i) {
+    loop.shares[i].next = grains * i / shares;
+    loop.shares[i].end = grains * (i + 1) / shares;
+  }
 
   std::unique_lock lock = Lock();
   open_.push_back(&loop);
   any_open_ = true;
   const int sleepers = sleepers_;
   lock.unlock();
-  const int64_t wanted = DivideUp(count, step) - 1;
+  const int64_t wanted = shares - 1;
   if (wanted >= sleepers) {
     loop_opened_.notify_all();
   } else {
     for (int64_t i = 0; i < wanted; ++i) loop_opened_.notify_one();
   }
 
-  loop.RunRanges();
+  loop.RunRanges(0);
 
   lock = Lock();
   Close(loop);
@@ -99,7 +117,7 @@ void ThreadPool::Run(int64_t count, int64_t grain, absl::FunctionRef<void(int64_
   helper_left_.wait(lock, finished);
 }
 
-void ThreadPool::Help() {
+void ThreadPool::Help(int thread) {
   while (true) {
     const bool seen = Poll([this] { return any_open_.load(); });
     std::unique_lock lock = Lock();
@@ -114,7 +132,7 @@ void ThreadPool::Help() {
     ++loop.helpers;
     lock.unlock();
 
-    loop.RunRanges();
+    loop.RunRanges(thread);
 
     lock = Lock();
     Close(loop);

@@ -30,7 +30,7 @@ class ThreadPool {
  private:
   struct Loop;
 
-  void Help();
+  void Help(int thread);
   std::unique_lock<std::mutex> Lock();
   void Close(const Loop& loop);
 
