@@ -44,13 +44,13 @@ absl::Status FindPlaces(Setting& setting) {
   return absl::OkStatus();
 }
 
-absl::Status RunSuites(const std::vector<std::string>& names, bool peers) {
+absl::Status RunSuites(const std::vector<std::string>& names, Setting setting) {
   for (const std::string& name : names) {
     if (std::ranges::find(kSuites, name, &Suite::name) == kSuites.end()) {
       return absl::InvalidArgumentError("there is no suite \"" + name + "\"; see --help");
     }
   }
-  Setting setting{std::filesystem::temp_directory_path() / "hearth-bench-XXXXXX", peers};
+  setting.folder = std::filesystem::temp_directory_path() / "hearth-bench-XXXXXX";
   if (::mkdtemp(setting.folder.data()) == nullptr) return ErrnoStatus("cannot create a folder");
   const absl::Cleanup remove_folder = [&] { RemoveFolder(setting.folder).IgnoreError(); };
   HEARTH_RETURN_IF_ERROR(FindPlaces(setting));
@@ -65,13 +65,16 @@ absl::Status RunSuites(const std::vector<std::string>& names, bool peers) {
 int Main(int argc, char** argv) {
   std::vector<std::string> names;
   bool no_peers = false;
+  bool brief = false;
   std::string choices = "Default: all of";
   for (const Suite& suite : kSuites) choices += std::string(" ") + suite.name;
   const CommandLine command_line("hearth-bench", "Measures hearth against its peers.", Version());
   command_line.flags().Arguments("SUITE", choices, names);
   command_line.flags().Switch("--no-peers", "Measure hearth alone", no_peers);
+  command_line.flags().Switch("--short", "Leave out the long runs that show how the CPU scales",
+                              brief);
   if (const std::optional<int> code = command_line.Parse(argc, argv)) return *code;
-  const absl::Status status = RunSuites(names, !no_peers);
+  const absl::Status status = RunSuites(names, {.peers = !no_peers, .scaling = !brief});
   if (!status.ok()) absl::FPrintF(stderr, "hearth-bench: %s\n", status.message());
   return status.ok() ? 0 : 1;
 }

@@ -1,6 +1,7 @@
 // Coeval boxes at z = 8 and the global run, against 21cmFAST on one core.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
@@ -104,21 +105,16 @@ class ReionBench {
     HEARTH_ASSIGN_OR_RETURN(const Timing base, Measure(model, kCells, one_core));
     if (peer_) HEARTH_RETURN_IF_ERROR(CompareWithPeer(model, base));
 
+    const Place& last = setting_.places.back();
+    if (last.device != "cpu") HEARTH_RETURN_IF_ERROR(Measure(model, kGpuCells, last).status());
+    if (!setting_.scaling) return absl::OkStatus();
+
     // Eight times the cells, and a transform's cost for each goes with the logarithm of their
     // count.
     HEARTH_ASSIGN_OR_RETURN(const Timing large, Measure(model, 2 * kCells, one_core));
     Report("  cold, against half the side", Ratio(large.cold, base.cold),
            absl::StrFormat("%.1f or less", 8 * std::log(2 * kCells) / std::log(kCells)));
-
-    for (const Place& place : setting_.places) {
-      if (place.device != "cpu") {
-        HEARTH_RETURN_IF_ERROR(Measure(model, kGpuCells, place).status());
-      } else if (place.cores > 1) {
-        HEARTH_ASSIGN_OR_RETURN(const Timing two, Measure(model, kCells, {"cpu", 2}));
-        Report("  cold, one core / two", Ratio(base.cold, two.cold), "1.7 or more");
-      }
-    }
-    return absl::OkStatus();
+    return last.cores > 1 ? MeasureTwoCores(model) : absl::OkStatus();
   }
 
   absl::Status MeasureGlobal() const {
@@ -173,6 +169,25 @@ class ReionBench {
                                                  timing.warm, hits, resident.size()));
     Report("  peak memory of client, daemon and worker", absl::StrFormat("%d MiB", peak >> 20));
     return timing;
+  }
+
+  // One core and two take turns, so that a busy spell on the machine slows both.
+  absl::Status MeasureTwoCores(const Case& model) const {
+    std::vector<double> ratios;
+    std::array<double, 2> seconds = {};
+    for (int run = 0; run < 2 + model.runs; ++run) {
+      for (const int cores : {1, 2}) {
+        const CoreLimit limit(cores);
+        HEARTH_ASSIGN_OR_RETURN(const auto daemon, FreshDaemon::Start(setting_.folder));
+        HEARTH_ASSIGN_OR_RETURN(const CommandRun cold,
+                                daemon->TimeJob(Command(model, kCells), "cpu"));
+        seconds[cores - 1] = cold.seconds;
+      }
+      ratios.push_back(seconds[0] / seconds[1]);
+    }
+    Report(Title(model, kCells, {"cpu", 2}), "");
+    Report("  cold, one core / two", Ratio(Median(ratios), 1), "1.7 or more");
+    return absl::OkStatus();
   }
 
   absl::Status CompareWithPeer(const Case& model, const Timing& ours) const {

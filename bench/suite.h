@@ -21,6 +21,7 @@ struct Place {
 struct Setting {
   std::string folder;  // For scratch files. It is removed afterwards.
   bool peers = true;
+  bool scaling = true;  // Whether to make the long runs that compare sizes and counts of cores.
   // One core, then all cores if there are more, then the first GPU if there is one.
   std::vector<Place> places;
 };
