@@ -33,6 +33,7 @@ set_property(SOURCE strict/source_line.cc
   PROPERTY COMPILE_DEFINITIONS HEARTH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 if(NOT HEARTH_SANITIZE)
   target_sources(hearth_device_strict PRIVATE strict/hooks.cc)
+  set_property(SOURCE strict/hooks.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_options(hearth_device_strict
     INTERFACE LINKER:--wrap=memcpy,--wrap=memmove,--wrap=memset)
 endif()

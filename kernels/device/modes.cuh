@@ -132,7 +132,7 @@ void FromModes(Stream& stream, const ModeLayout& layout, DeviceSpan<const float>
   Buffer<float> weighted = AllocateModes(stream, layout);
   const internal::WeighMode<W> weigh{layout, modes, weight, weighted};
   ForEach(stream, layout.shape().modes(),
-          internal::VisitMode<decltype(weigh)>{layout.shape(), weigh},
+          internal::VisitMode<internal::WeighMode<W>>{layout.shape(), weigh},
           /*cost=*/8);
   InverseFft(stream, layout.shape(), internal::AsComplex(weighted), cells);
 }

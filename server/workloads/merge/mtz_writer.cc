@@ -2,9 +2,8 @@
 
 #include <cstring>
 #include <exception>
-#include <initializer_list>
-
 #include <gemmi/mtz.hpp>
+#include <initializer_list>
 
 namespace hearth::merge {
 namespace {
