@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "client/cli/interrupt.h"
@@ -72,8 +73,14 @@ void PrintPlan(const PlanResult& result) {
   v1::JobSpec workload = plan.spec();
   workload.clear_inputs();
   workload.clear_device();
-  std::vector<std::vector<std::string>> rows = {{"Request", workload.ShortDebugString()},
-                                                {"Device", plan.spec().device()}};
+  constexpr size_t kLongestLine = 200;
+  std::string request = workload.ShortDebugString();
+  if (request.size() > kLongestLine) request = workload.DebugString();
+  std::vector<std::vector<std::string>> rows;
+  for (const auto line : absl::StrSplit(request, '\n', absl::SkipEmpty())) {
+    rows.push_back({rows.empty() ? "Request" : "", std::string(line)});
+  }
+  rows.push_back({"Device", plan.spec().device()});
   for (const v1::NamedBlob& input : plan.spec().inputs()) {
     rows.push_back({"Input", absl::StrCat(input.name(), " (", HumanBytes(input.size()), ")")});
   }

@@ -203,7 +203,8 @@ double Cosmology::GrowthRate(double z) const {
 }
 
 double Cosmology::MassOfRadius(double radius) const {
-  return 4 * pi / 3 * matter_density() * Cube(radius);
+  const bool gaussian = parameters_.variance_filter == Filter::kGaussian;
+  return (gaussian ? 2 * pi * std::sqrt(2 * pi) : 4 * pi / 3) * matter_density() * Cube(radius);
 }
 
 double Cosmology::RadiusOfMass(double mass) const { return std::cbrt(mass / MassOfRadius(1)); }

@@ -46,7 +46,7 @@ class Cosmology {
   // P(k) today, in Mpc^3, for k in 1/Mpc.
   double Power(double k) const { return amplitude_ * power_.Shape(k); }
 
-  // A sphere of the mean density.
+  // What the variance's window holds at the mean density.
   double MassOfRadius(double radius) const;
   double RadiusOfMass(double mass) const;
 

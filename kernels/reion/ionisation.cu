@@ -161,13 +161,6 @@ DeviceSpan<const float> Ionisation::OrZeros(const Buffer<float>& field) const {
   return field.size() == box_.cells() ? field : zeros_;
 }
 
-double Ionisation::PivotEfficiency() const {
-  const SourceParameters& sources = astrophysics_.sources;
-  return sources.model == SourceModel::kConstantEfficiency
-             ? sources.efficiency
-             : sources.photons_per_baryon * sources.f_star10 * sources.f_esc10;
-}
-
 bool Ionisation::HoldsASource(int radius, double redshift) const {
   return cosmology_.MassOfRadius(windows_.radii[radius]) >= abundance_.MinimumMass(redshift);
 }
@@ -177,7 +170,7 @@ PhotonBudget Ionisation::BudgetAt(double redshift) const {
   PhotonBudget photons;
   photons.cells = static_cast<float>(box_.cells());
   photons.mean = static_cast<float>(abundance_.Mean(Weight::kIonising, redshift));
-  double least_mean = 1e-7 * PivotEfficiency();
+  double least_mean = 1e-7 * astrophysics_.sources.PivotEfficiency();
   if (astrophysics_.sources.model == SourceModel::kEulerianIntegral) {
     least_mean = abundance_.Mean(Weight::kIonising, astrophysics_.heating.max_redshift);
     photons.least = static_cast<float>(least_mean);
@@ -293,7 +286,8 @@ void Ionisation::Settle(DeviceSpan<const float> density, const Snapshot* previou
           .log_fresh_heat = static_cast<float>(1.7 * std::log2(bubbles.reionised_temperature)),
           .background_heat = static_cast<float>(std::pow(2500 * (1 + z), 1.7)),
           .compton_time = static_cast<float>(std::numbers::log2e * std::pow((1 + z) / 7.1, 2.5)),
-          .per_efficiency = static_cast<float>(1 / std::max(PivotEfficiency(), 1e-30)),
+          .per_efficiency =
+              static_cast<float>(1 / std::max(astrophysics_.sources.PivotEfficiency(), 1e-30)),
           .neutral_fraction = now.neutral_fraction,
           .reionisation_redshift = now.reionisation_redshift,
           .temperature = now.kinetic_temperature,

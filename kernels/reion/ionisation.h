@@ -38,7 +38,6 @@ class Ionisation {
 
   DeviceSpan<const float> OrZeros(const Buffer<float>& field) const;
   PhotonBudget BudgetAt(double redshift) const;
-  double PivotEfficiency() const;
   bool HoldsASource(int radius, double redshift) const;
 
   // A radius whose brightest cell has fewer photons than this can be skipped.

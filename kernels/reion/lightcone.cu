@@ -332,10 +332,11 @@ absl::StatusOr<Lightcone> Lightcone::Create(const Cosmology& cosmology, const Bo
   const std::vector<double> distances =
       SliceDistances(cosmology, box, options.min_redshift, options.max_redshift);
   if (nodes.back() > options.min_redshift || cosmology.Distance(nodes.front()) < distances.back()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the lightcone's slices run from z = ", options.min_redshift, " to ",
-                     cosmology.RedshiftAt(distances.back()), ", but its nodes only from ",
-                     nodes.back(), " to ", nodes.front(), "; shorten the cone or add nodes"));
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the lightcone's slices run from z = ", options.min_redshift, " to ",
+        cosmology.RedshiftAt(distances.back()), ", but its nodes only from ", nodes.back(), " to ",
+        nodes.front(),
+        "; shorten the cone, or add nodes, or --set node_redshifts=[] for those that it needs"));
   }
   return Lightcone(std::make_unique<Assembly>(cosmology, box, options, distances));
 }

@@ -78,6 +78,12 @@ struct SourceParameters {
   bool threshold_is_mass = true;                       // M_MIN_in_Mass
   double ionising_virial_temperature = 5e4;            // ION_Tvir_MIN, in K.
   double x_ray_virial_temperature = 5e4;               // X_RAY_Tvir_MIN, in K.
+
+  // The photons per baryon of a halo of 10^10 solar masses, with no turnover.
+  double PivotEfficiency() const {
+    return model == SourceModel::kConstantEfficiency ? efficiency
+                                                     : photons_per_baryon * f_star10 * f_esc10;
+  }
 };
 
 struct BubbleParameters {

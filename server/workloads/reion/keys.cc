@@ -344,8 +344,11 @@ std::string Folded(std::string_view name) {
 
 std::string Nearest(std::string_view name, const std::vector<std::string>& names) {
   const std::string folded = Folded(name.substr(0, 100));
-  return std::ranges::min(
-      names, {}, [&](const std::string& other) { return EditDistance(folded, Folded(other)); });
+  return std::ranges::min(names, {}, [&](const std::string& other) {
+    const std::string whole = Folded(other);
+    const bool shortened = folded.size() >= 4 && whole.starts_with(folded);
+    return std::pair(!shortened, EditDistance(folded, whole));
+  });
 }
 
 absl::StatusOr<const Key*> FindKey(std::string_view name) {

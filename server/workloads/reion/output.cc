@@ -1,10 +1,12 @@
 #include "server/workloads/reion/output.h"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/reflection.h"
+#include "kernels/reion/abundance.h"
 
 namespace hearth::reion {
 namespace {
@@ -96,7 +98,30 @@ void AddRoot(Hdf5Writer& file, const char* product, const Simulation& simulation
   file.AddGroup("photon_nonconservation_data");
 }
 
-void AddHistory(Hdf5Writer& file, const std::string& group, const v1::ReionResult& result) {
+// The mass below which halos stop forming stars.
+double Log10Turnover(const Provenance& provenance, double redshift) {
+  const Simulation& simulation = provenance.simulation;
+  const SourceParameters& sources = simulation.model.astrophysics.sources;
+  if (sources.model != SourceModel::kConstantEfficiency)
+    return simulation.settings.Number("M_TURN");
+  return std::log10(
+      Abundance(provenance.cosmology, sources, Threshold::kIonising).MinimumMass(redshift));
+}
+
+// 21cmFAST cannot save again a file that lacks these.
+void AddSourceMeans(Hdf5Writer& file, const std::string& group, const Provenance& provenance,
+                    double redshift) {
+  const SourceParameters& sources = provenance.simulation.model.astrophysics.sources;
+  const Abundance abundance(provenance.cosmology, sources, Threshold::kIonising);
+  file.AddAttribute(group, "mean_f_coll",
+                    abundance.Mean(Weight::kIonising, redshift) / sources.PivotEfficiency());
+  file.AddAttribute(group, "log10_Mturnover_ave", Log10Turnover(provenance, redshift));
+  for (const char* name : {"mean_f_coll_MINI", "log10_Mturnover_MINI_ave"})
+    file.AddAttribute(group, name, 0.0);
+}
+
+void AddHistory(Hdf5Writer& file, const std::string& group, const Provenance& provenance,
+                const v1::ReionResult& result) {
   file.AddAttribute("/", "optical_depth", result.optical_depth());
   file.AddGroup(group);
   const v1::ReionHistory& history = result.history();
@@ -108,6 +133,10 @@ void AddHistory(Hdf5Writer& file, const std::string& group, const v1::ReionResul
     file.AddTable<double>(group + "/" + column->name(),
                           std::vector<double>(values.begin(), values.end()));
   }
+  std::vector<double> turnovers;
+  for (const double z : history.redshift()) turnovers.push_back(Log10Turnover(provenance, z));
+  file.AddTable<double>(group + "/log10_mturn_acg", turnovers);
+  file.AddTable<double>(group + "/log10_mturn_mcg", std::vector<double>(turnovers.size()));
 }
 
 void AddSpectrum(Hdf5Writer& file, const std::string& group, const Simulation& simulation,
@@ -197,6 +226,8 @@ absl::Status WriteCoeval(JobContext& context, const Provenance& provenance, int 
       }
       file.AddGroup(stage + "/OutputFields");
       file.AddAttribute(stage + "/OutputFields", kVersionName, simulation.request.physics());
+      if (stage == "IonizedBox")
+        AddSourceMeans(file, stage + "/OutputFields", provenance, boxes.matter.redshift);
     }
     // 21cmFAST opens no file that lacks an array, so one that is not wanted is there but empty.
     const bool wanted = simulation.Writes(field);
@@ -221,13 +252,16 @@ absl::Status WriteGlobal(JobContext& context, const Provenance& provenance,
   Hdf5Writer file(local);
   AddRoot(file, "global_evolution", provenance.simulation);
   AddParameters(file, "InputParameters", provenance);
-  AddHistory(file, "quantities", result);
+  AddHistory(file, "quantities", provenance, result);
   return file.Close();
 }
 
 LightconeFile::LightconeFile(const std::string& path, const Provenance& provenance,
                              const ConeLayout& layout)
-    : simulation_(provenance.simulation), layout_(layout), file_(path) {
+    : simulation_(provenance.simulation),
+      cosmology_(provenance.cosmology),
+      layout_(layout),
+      file_(path) {
   AddRoot(file_, "lightcone", simulation_);
   file_.AddAttribute("/", "last_completed_node", std::ssize(simulation_.model.nodes) - 1);
   for (const char* name : {"last_completed_lcidx", "lowz_buffer_pixels", "highz_buffer_pixels"}) {
@@ -266,7 +300,7 @@ absl::Status LightconeFile::Add(JobContext& context, const ConeSlab& slab) {
 }
 
 absl::Status LightconeFile::Finish(const v1::ReionResult& result) {
-  AddHistory(file_, "global_quantities", result);
+  AddHistory(file_, "global_quantities", {simulation_, cosmology_}, result);
   if (!result.spectra().empty()) file_.AddGroup("power_spectra");
   for (int i = 0; i < result.spectra_size(); ++i) {
     AddSpectrum(file_, absl::StrCat("power_spectra/", absl::Dec(i, absl::kZeroPad3)), simulation_,

@@ -40,6 +40,7 @@ class LightconeFile {
 
  private:
   const Simulation& simulation_;
+  const Cosmology& cosmology_;
   const ConeLayout& layout_;
   Hdf5Writer file_;
 };

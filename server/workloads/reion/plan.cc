@@ -184,6 +184,11 @@ absl::Status ResolveFields(const Simulation& simulation, Request& request) {
                      "'; choose from ", absl::StrJoin(names, ", "), ", or all");
     }
   }
+  if (!is_cone && (request.velocity_gradient() || request.redshift_space()) &&
+      !wanted.contains(kBrightness) && !request.has_power()) {
+    return Invalid(
+        "in a coeval box, velocity effects act only on brightness_temp; add it to --fields");
+  }
   request.mutable_fields()->Assign(wanted.begin(), wanted.end());
   return absl::OkStatus();
 }

@@ -53,6 +53,28 @@ double ToNumber(const std::string& text) {
   return absl::SimpleAtod(text, &value) ? value : 0;
 }
 
+// Warns of keys that were changed, but belong to a part of the model that is off.
+void AddUnusedKeys(const Settings& settings, std::vector<std::string>& warnings) {
+  const auto check = [&](bool unused, const char* reason,
+                         std::initializer_list<const char*> names) {
+    std::vector<std::string> changed;
+    for (const char* name : names) {
+      if (unused && settings.Text(name) != (*FindKey(name))->fallback) changed.emplace_back(name);
+    }
+    if (changed.empty()) return;
+    warnings.push_back(
+        absl::StrCat("these keys have no effect ", reason, ": ", absl::StrJoin(changed, ", ")));
+  };
+  const bool constant = settings.Text("SOURCE_MODEL") == "CONST-ION-EFF";
+  check(constant, "with CONST-ION-EFF", {"ALPHA_STAR", "F_ESC10", "ALPHA_ESC"});
+  check(!constant, "without CONST-ION-EFF", {"HII_EFF_FACTOR"});
+  check(settings.IsOn("M_MIN_in_Mass"), "with M_MIN_in_Mass", {"ION_Tvir_MIN"});
+  check(settings.Text("RECOMB_MODEL") == "none", "without recombinations", {"ALPHA_UVB"});
+  check(!settings.IsOn("USE_TS_FLUCT"), "without USE_TS_FLUCT",
+        {"L_X", "NU_X_THRESH", "NU_X_BAND_MAX", "NU_X_MAX", "X_RAY_SPEC_INDEX", "R_MAX_TS",
+         "N_STEP_TS", "CLUMPING_FACTOR", "HEAT_FILTER"});
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<Setting>> SplitSettings(const std::vector<std::string>& texts) {
@@ -142,6 +164,12 @@ absl::StatusOr<std::vector<std::string>> Settings::Complete() {
     warnings.push_back(
         "these keys have no effect without halos, mini-halos or photon conservation: " +
         absl::StrJoin(dormant, ", "));
+  }
+  AddUnusedKeys(*this, warnings);
+  if (Text("FILTER") == "gaussian") {
+    warnings.emplace_back(
+        "with FILTER=gaussian the halo abundance is not 21cmFAST's, which takes the variance and "
+        "its slope from windows of different widths");
   }
   if (!List("node_redshifts").empty() &&
       layer_of_["ZPRIME_STEP_FACTOR"] > layer_of_["node_redshifts"]) {

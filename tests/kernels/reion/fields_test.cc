@@ -51,6 +51,14 @@ TEST(Cosmology, VarianceMatches21cmFast) {
   }
 }
 
+// From 21cmFAST 4.2's evaluate_sigma, with FILTER=gaussian.
+TEST(Cosmology, AGaussianWindowHoldsAGaussiansMass) {
+  const Cosmology cosmology = *Cosmology::Create({.variance_filter = Filter::kGaussian});
+  EXPECT_NEAR(cosmology.Sigma(1e8) / 7.457941, 1, 1e-4);
+  EXPECT_NEAR(cosmology.Sigma(1e11) / 3.873318, 1, 1e-4);
+  EXPECT_NEAR(cosmology.Sigma(1e14) / 1.355285, 1, 1e-4);
+}
+
 TEST(Cosmology, BackgroundMatches21cmFast) {
   REQUIRE_REFERENCE();
   for (const CsvRow& row : ReadCsv(Reference("functions/growth.csv"))) {

@@ -107,7 +107,8 @@ TEST_P(ReionRequests, LayersMergeInOrderAndAPlanIsItsOwnPlan) {
   EXPECT_TRUE(request.velocity_gradient());
   EXPECT_EQ(request.power().chunk_slices(), 36);
   EXPECT_THAT(plan.warnings(), ElementsAre(HasSubstr("mean nothing here: N_THREADS"),
-                                           HasSubstr("photon conservation: A_LW")));
+                                           HasSubstr("photon conservation: A_LW"),
+                                           HasSubstr("M_MIN_in_Mass: ION_Tvir_MIN")));
   EXPECT_EQ(Plan(plan.spec()).value().DebugString(), plan.DebugString());
 }
 
@@ -160,12 +161,16 @@ TEST_P(ReionRequests, AFileMeansTheSameHoweverItIsSpelledOrSaved) {
   EXPECT_OK(PlanFile("USE_MCGS = false\nV_CB_MODEL = 'NONE'\nUSE_METALLICITY = false\n"));
   EXPECT_THAT(PlanFile("node_redshifts = [9, 10]", "ZPRIME_STEP_FACTOR=1.1").value().warnings(),
               Contains(HasSubstr("ZPRIME_STEP_FACTOR has no effect")));
+  EXPECT_THAT(PlanFile("USE_TS_FLUCT = false\nL_X = 38\nHII_EFF_FACTOR = 100").value().warnings(),
+              ::testing::IsSupersetOf({HasSubstr("without USE_TS_FLUCT: L_X"),
+                                       HasSubstr("without CONST-ION-EFF: HII_EFF_FACTOR")}));
 }
 
 TEST_P(ReionRequests, AMistakeInAFileIsNamedWithItsLine) {
   for (const auto& [text, message] : std::map<std::string, std::string>{
            {"[AstroParams]\nF_STR10 = -1",
             "line 2: 'F_STR10' is not a parameter; the nearest is F_STAR10"},
+           {"FSTAR = 1", "the nearest is F_STAR10"},
            {"[AstroParam]\nL_X = 40", "the nearest is AstroParams"},
            {"\n\nL_X = 40,5", "line 3 is not valid TOML"},
            {"L_X = nan", "L_X is 'nan'; it must be a number"},
