@@ -1,5 +1,4 @@
 add_library(hearth_merge
-  cell.cc
   diagnosis.cc
   mtz_header.cc
   mtz_reader.cc
@@ -10,12 +9,11 @@ add_library(hearth_merge
   run.cc
   self_test.cc
   simulator.cc
-  space_group.cc
   statistics_message.cc
   unmerged_file.cc
   xds_header.cc
   xds_reader.cc)
 target_include_directories(hearth_merge SYSTEM PUBLIC ${GEMMI_INCLUDE_DIR})
 target_link_libraries(hearth_merge
-  PUBLIC hearth_runtime hearth_proto
+  PUBLIC hearth_crystal hearth_runtime hearth_proto
   PRIVATE absl::flat_hash_map FastFloat::fast_float)

@@ -11,7 +11,7 @@
 #include "absl/status/status.h"
 #include "kernels/merge/merging.h"
 #include "kernels/merge/rows.h"
-#include "server/workloads/merge/space_group.h"
+#include "server/workloads/merge/crystal.h"
 
 namespace hearth::merge {
 

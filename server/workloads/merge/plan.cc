@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "kernels/merge/merging.h"
+#include "server/workloads/merge/crystal.h"
 #include "server/workloads/merge/inputs.h"
-#include "server/workloads/merge/space_group.h"
 #include "server/workloads/merge/workload.h"
 
 namespace hearth::merge {

@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "base/file.h"
 #include "kernels/merge/rows.h"
-#include "server/workloads/merge/cell.h"
+#include "server/workloads/merge/crystal.h"
 
 namespace hearth::merge {
 

@@ -1,8 +1,7 @@
-#include "server/workloads/merge/space_group.h"
-
 #include <gemmi/symmetry.hpp>
 #include <gemmi/unitcell.hpp>
 
+#include "server/workloads/merge/crystal.h"
 #include "tests/support/status.h"
 
 namespace hearth::merge {

@@ -1,7 +1,6 @@
-#include "server/workloads/merge/space_group.h"
+#include "server/workloads/common/space_group.h"
 
 #include <algorithm>
-#include <cstring>
 #include <gemmi/symmetry.hpp>
 
 #include "absl/strings/ascii.h"
@@ -9,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 
-namespace hearth::merge {
+namespace hearth::crystal {
 namespace {
 
 static_assert(gemmi::Op::DEN == Operation::kDenominator);
@@ -92,12 +91,15 @@ absl::StatusOr<SpaceGroup> FindSpaceGroup(const std::string& name, const Cell& c
   if (!found->is_reference_setting()) asu.to_reference = Narrow(found->basisop().rot, 1);
 
   for (const gemmi::Op& op : operations) {
-    if (op.tran == gemmi::Op::Tran{}) continue;
-    group.absences.push_back({{Narrow(op.rot, gemmi::Op::DEN)},
-                              {static_cast<int8_t>(op.tran[0]), static_cast<int8_t>(op.tran[1]),
-                               static_cast<int8_t>(op.tran[2])}});
+    group.operations.push_back({{Narrow(op.rot, gemmi::Op::DEN)},
+                                {static_cast<int8_t>(op.tran[0]), static_cast<int8_t>(op.tran[1]),
+                                 static_cast<int8_t>(op.tran[2])}});
+    if (op.tran != gemmi::Op::Tran{}) group.absences.push_back(group.operations.back());
   }
+  group.number = found->number;
+  group.ccp4_number = found->ccp4;
+  group.point_group_name = found->point_group_hm();
   return group;
 }
 
-}  // namespace hearth::merge
+}  // namespace hearth::crystal

@@ -1,17 +1,20 @@
-#ifndef SERVER_WORKLOADS_MERGE_CELL_H_
-#define SERVER_WORKLOADS_MERGE_CELL_H_
+#ifndef SERVER_WORKLOADS_COMMON_CELL_H_
+#define SERVER_WORKLOADS_COMMON_CELL_H_
 
 #include <array>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
-#include "kernels/merge/symmetry.h"
+#include "kernels/crystal/symmetry.h"
 
-namespace hearth::merge {
+namespace hearth::crystal {
 
 // a, b, c in angstroms, then alpha, beta, gamma in degrees.
 using Cell = std::array<double, 6>;
+
+// A 3 by 3 matrix, by rows.
+using Matrix = std::array<double, 9>;
 
 std::string FormatCell(const Cell& cell);
 
@@ -29,6 +32,17 @@ bool AreSimilar(const Cell& first, const Cell& second, double edges, double degr
 
 ReciprocalMetric MetricOf(const Cell& cell);
 
-}  // namespace hearth::merge
+// In cubic angstroms.
+double Volume(const Cell& cell);
 
-#endif  // SERVER_WORKLOADS_MERGE_CELL_H_
+// Fractional to Cartesian, with a along x and b in the xy plane. Its columns are the cell's edges.
+Matrix Orthogonalisation(const Cell& cell);
+
+// The cell whose edges are the columns of `edges`, in any orientation.
+Cell CellOf(const Matrix& edges);
+
+Matrix Inverse(const Matrix& matrix);
+
+}  // namespace hearth::crystal
+
+#endif  // SERVER_WORKLOADS_COMMON_CELL_H_

@@ -1,4 +1,4 @@
-#include "server/workloads/merge/cell.h"
+#include "server/workloads/common/cell.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_format.h"
 
-namespace hearth::merge {
+namespace hearth::crystal {
 namespace {
 
 // The angles that symmetry imposes get exact cosines, so that equivalents get equal spacings.
@@ -93,4 +93,37 @@ ReciprocalMetric MetricOf(const Cell& cell) {
   return {m[0][0], m[1][1], m[2][2], 2 * m[0][1], 2 * m[0][2], 2 * m[1][2]};
 }
 
-}  // namespace hearth::merge
+double Volume(const Cell& cell) { return std::sqrt(DirectMetric(cell).determinant()); }
+
+Matrix Orthogonalisation(const Cell& cell) {
+  const auto [a, b, c, alpha, beta, gamma] = cell;
+  const double sin_gamma = std::sqrt(1 - Cosine(gamma) * Cosine(gamma));
+  const double c_x = Cosine(beta);
+  const double c_y = (Cosine(alpha) - c_x * Cosine(gamma)) / sin_gamma;
+  const double c_z = std::sqrt(1 - c_x * c_x - c_y * c_y);
+  return {a, b * Cosine(gamma), c * c_x, 0, b * sin_gamma, c * c_y, 0, 0, c * c_z};
+}
+
+Cell CellOf(const Matrix& edges) {
+  const auto dot = [&](int i, int j) {
+    return edges[i] * edges[j] + edges[3 + i] * edges[3 + j] + edges[6 + i] * edges[6 + j];
+  };
+  Cell cell{};
+  for (int i = 0; i < 3; ++i) {
+    const int j = (i + 1) % 3;
+    const int k = (i + 2) % 3;
+    cell[i] = std::sqrt(dot(i, i));
+    cell[i + 3] = 90 - gemmi::deg(std::asin(dot(j, k) / std::sqrt(dot(j, j) * dot(k, k))));
+  }
+  return cell;
+}
+
+Matrix Inverse(const Matrix& matrix) {
+  const auto [a, b, c, d, e, f, g, h, i] = matrix;
+  const gemmi::Mat33 inverse = gemmi::Mat33(a, b, c, d, e, f, g, h, i).inverse();
+  Matrix result{};
+  for (int n = 0; n < 9; ++n) result[n] = inverse[n / 3][n % 3];
+  return result;
+}
+
+}  // namespace hearth::crystal
