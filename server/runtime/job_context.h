@@ -152,6 +152,12 @@ class JobContext final : public BuildContext {
   JobContext(JobEnvironment environment, Device& device)
       : BuildContext(std::move(environment), device) {}
 
+  // Whether Acquire would find the value now. It may still be evicted before that.
+  template <ResidentSpec Spec>
+  bool IsResident(const Spec& spec) const {
+    return environment().cache.Peek(KeyOf(environment().principal, spec)).has_value();
+  }
+
   // Tells the user what was skipped or assumed.
   void Warn(const std::string& text);
 
