@@ -1,4 +1,4 @@
-# Every library comes from the system. scripts/setup.sh installs them on Debian 12.
+# Every library but chemfiles comes from the system. scripts/setup.sh installs them on Debian 12.
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -23,3 +23,12 @@ find_package(HDF5 REQUIRED COMPONENTS C)
 add_library(hearth_hdf5 INTERFACE)
 target_include_directories(hearth_hdf5 SYSTEM INTERFACE ${HDF5_C_INCLUDE_DIRS})
 target_link_libraries(hearth_hdf5 INTERFACE ${HDF5_C_LIBRARIES})
+
+# chemfiles is loaded when a file first needs it, from lib/hearth beside bin. So it costs a worker's
+# start nothing, and scripts/setup.sh may download it before or after the build.
+set(chemfiles_folder ${PROJECT_SOURCE_DIR}/build/chemfiles)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/hearth)
+file(CREATE_LINK ${chemfiles_folder}/libchemfiles.so ${PROJECT_BINARY_DIR}/lib/hearth/libchemfiles.so
+  SYMBOLIC)
+install(FILES ${chemfiles_folder}/libchemfiles.so ${chemfiles_folder}/LICENSE.chemfiles
+  DESTINATION lib/hearth COMPONENT programs OPTIONAL)

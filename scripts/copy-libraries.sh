@@ -6,8 +6,9 @@
 set -euo pipefail
 prefix=${1:?usage: scripts/copy-libraries.sh PREFIX}
 
-rm -rf "$prefix/lib/hearth"
 mkdir -p "$prefix/lib/hearth"
+# chemfiles is installed with the programs, and ldd does not list it.
+find "$prefix/lib/hearth" -mindepth 1 ! -name '*chemfiles*' -delete
 ldd "$prefix"/bin/* | awk '$2 == "=>" { print $3 }' | sort -u |
   grep -Ev '/lib(c|m|mvec|dl|rt|pthread|resolv|util)\.so' |
   xargs cp --dereference --target-directory="$prefix/lib/hearth"

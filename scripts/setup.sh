@@ -2,7 +2,8 @@
 # Usage: scripts/setup.sh [build] [test] [lint] [bench]
 #
 # Installs the Debian 12 packages that are missing from the named groups, with sudo unless it is run
-# as root. The default is `build`. It never installs the CUDA toolkit or a driver.
+# as root. The default is `build`. It never installs the CUDA toolkit or a driver. `build` also
+# downloads chemfiles, which Debian lacks, into build/chemfiles.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -10,7 +11,7 @@ declare -A groups=(
   [build]="g++ make cmake ninja-build pkg-config ccache mold
     libabsl-dev libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc libssl-dev
     libcli11-dev libspdlog-dev prometheus-cpp-dev zlib1g-dev libfftw3-dev libhdf5-dev
-    libtomlplusplus-dev
+    libtomlplusplus-dev python3-pip
     gemmi-dev libhwy-dev libisal-dev libfast-float-dev libgtest-dev libgmock-dev"
   [test]="binutils"
   [lint]="git clang-format-22 clang-tidy-22 shellcheck"
@@ -35,9 +36,37 @@ if [[ " $* " == *" lint "* && -n $(find . -path ./build -prune -o -name '*.py' -
   wanted+=(python3-venv)
 fi
 
+# Only the shared library is taken from the Python package that chemfiles' authors publish.
+fetch_chemfiles() {
+  local pin='chemfiles==0.10.4'
+  pin+=' --hash=sha256:ef8f2b9fa65885658088180bb33971d1337bc8542220c710d1f6f3c1a6d661d4'
+  local python work
+  for python in python3 /usr/bin/python3; do
+    "$python" -m pip --version &>/dev/null && break
+  done
+  echo "setup: downloading chemfiles"
+  mkdir -p build/chemfiles
+  work=$(mktemp -d build/chemfiles/download.XXXXXX)
+  echo "$pin" >"$work/requirements.txt"
+  if "$python" -m pip download --quiet --disable-pip-version-check --retries 2 --no-deps \
+    --only-binary :all: --require-hashes -r "$work/requirements.txt" --dest "$work" &&
+    "$python" -m zipfile -e "$work"/*.whl "$work"; then
+    mv "$work"/chemfiles-*.dist-info/LICENSE build/chemfiles/LICENSE.chemfiles
+    mv "$work"/chemfiles/libchemfiles.so build/chemfiles/
+  else
+    echo "setup: without chemfiles, TRR, DCD and NetCDF files cannot be read; run this again" \
+      "once pip can reach a package index" >&2
+  fi
+  rm -rf "$work"
+}
+
+want_chemfiles=false
+[[ " $* " != *" build "* || -f build/chemfiles/libchemfiles.so ]] || want_chemfiles=true
+
 if ! grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then
-  echo "setup: this is not Debian 12, so nothing is installed. The equivalents of these are needed:"
+  echo "setup: this is not Debian 12, so no package is installed. Equivalents of these are needed:"
   echo "${wanted[*]}" | fold -s -w 100
+  if $want_chemfiles; then fetch_chemfiles; fi
   exit 0
 fi
 
@@ -62,6 +91,8 @@ if ((${#missing[@]} > 0)); then
   "${apt[@]}" update || true
   "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
 fi
+
+if $want_chemfiles; then fetch_chemfiles; fi
 
 if $lint_python && [[ ! -x build/lint-venv/bin/mypy ]]; then
   /usr/bin/python3 -m venv build/lint-venv

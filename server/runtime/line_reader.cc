@@ -38,21 +38,26 @@ void LineReader::Refill() {
   read_ += static_cast<int64_t>(count.value_or(0));
 }
 
+bool LineReader::NextAsIs(std::string_view& line) {
+  // Room for the longest line and a CRLF.
+  if (!at_end_ && unread_.size() < kLongestLine + 2) Refill();
+  if (!status_.ok() || unread_.empty()) return false;
+  ++line_number_;
+  const size_t end = FindLineEnd(unread_);
+  if (end > kLongestLine) {
+    status_ = absl::InvalidArgumentError(absl::StrCat("line ", line_number_, " is longer than ",
+                                                      WithCommas(kLongestLine), " characters"));
+    return false;
+  }
+  line = unread_.substr(0, end);
+  unread_.remove_prefix(end);
+  unread_.remove_prefix(unread_.starts_with("\r\n") ? 2 : std::min<size_t>(1, unread_.size()));
+  return true;
+}
+
 bool LineReader::Next(std::string_view& line) {
   do {
-    // Room for the longest line and a CRLF.
-    if (!at_end_ && unread_.size() < kLongestLine + 2) Refill();
-    if (!status_.ok() || unread_.empty()) return false;
-    ++line_number_;
-    const size_t end = FindLineEnd(unread_);
-    if (end > kLongestLine) {
-      status_ = absl::InvalidArgumentError(absl::StrCat("line ", line_number_, " is longer than ",
-                                                        WithCommas(kLongestLine), " characters"));
-      return false;
-    }
-    line = unread_.substr(0, end);
-    unread_.remove_prefix(end);
-    unread_.remove_prefix(unread_.starts_with("\r\n") ? 2 : std::min<size_t>(1, unread_.size()));
+    if (!NextAsIs(line)) return false;
     while (!line.empty() && absl::ascii_isspace(line.back())) line.remove_suffix(1);
     while (!line.empty() && absl::ascii_isspace(line.front())) line.remove_prefix(1);
   } while (line.empty());

@@ -18,11 +18,16 @@ class LineReader {
  public:
   static constexpr size_t kLongestLine = 1 << 16;
 
-  explicit LineReader(const File& file) : file_(file), buffer_(4 * kLongestLine) {}
+  // Starts at byte `offset`, which follows `lines_before` lines.
+  explicit LineReader(const File& file, int64_t offset = 0, int64_t lines_before = 0)
+      : file_(file), buffer_(4 * kLongestLine), read_(offset), line_number_(lines_before) {}
 
   // Sets `line` to the next line that is not blank, without the space around it. It is good until
   // the next call. Returns false at the end of the file, or when status() has an error.
   bool Next(std::string_view& line);
+
+  // The same for formats with fixed columns: it keeps blank lines, and the space around a line.
+  bool NextAsIs(std::string_view& line);
 
   const absl::Status& status() const { return status_; }
 
@@ -38,9 +43,9 @@ class LineReader {
   const File& file_;
   std::vector<char> buffer_;
   std::string_view unread_;
-  int64_t read_ = 0;
+  int64_t read_;
   bool at_end_ = false;
-  int64_t line_number_ = 0;
+  int64_t line_number_;
   absl::Status status_;
 };
 
