@@ -15,7 +15,7 @@ declare -A groups=(
     gemmi-dev libhwy-dev libisal-dev libfast-float-dev libgtest-dev libgmock-dev"
   [test]="binutils"
   [lint]="git clang-format-22 clang-tidy-22 shellcheck"
-  [bench]="gemmi libgsl-dev libfftw3-dev"
+  [bench]="gemmi libgsl-dev libfftw3-dev python3-venv"
 )
 
 (($# > 0)) || set -- build
@@ -115,4 +115,10 @@ install_21cmfast() {
 
 if [[ " $* " == *" bench "* && ! -x build/peer-venv/bin/21cmfast ]]; then
   install_21cmfast
+fi
+
+# The peers of `hearth-bench diffuse`.
+if [[ " $* " == *" bench "* ]] && ! build/xray-venv/bin/python -c 'import cctbx, gemmi' 2>/dev/null; then
+  /usr/bin/python3 -m venv build/xray-venv
+  build/xray-venv/bin/pip install --quiet cctbx-base==2025.11 gemmi==0.7.5
 fi
