@@ -70,6 +70,12 @@ class PlanContext {
     return bytes.has_value();
   }
 
+  // Only asks.
+  template <ResidentSpec Spec>
+  bool IsResident(const Spec& spec) const {
+    return environment_.cache.Peek(KeyOf(environment_.principal, spec)).has_value();
+  }
+
   const std::vector<ResidentUse>& expected() const { return expected_; }
 
  private:
