@@ -2,6 +2,12 @@
 #define KERNELS_DIFFUSE_GAUSSIANS_H_
 
 // The path for atoms that each have their own B or U: grids of Gaussians.
+//
+// Atoms are sorted into levels by B. Each level has a grid, and a blur that is added to its atoms
+// and taken out of its transform. A level of wide atoms is sharpened instead. Its grid is coarser
+// if there is a resolution beyond which its atoms scatter less than Settings::noise times the
+// r.m.s. of all atoms. The levels, and the rate unless it is set, are those of least cost. A noise
+// of 0 keeps to one level.
 
 #include <cstdint>
 #include <memory>
@@ -16,6 +22,8 @@
 
 namespace hearth::diffuse {
 
+inline constexpr double kDefaultNoise = 1e-5;
+
 struct GaussianPlan;
 
 struct GaussianSummary {
@@ -26,7 +34,8 @@ struct GaussianSummary {
 };
 
 // `members` indexes scatterers.atoms, and is not empty. MakePlan has checked that the numbers are
-// finite and the settings in range. Errors are left in the stream.
+// finite and the settings in range. Errors are left in the stream: INVALID_ARGUMENT for an atom
+// that would reach more than 1,024 steps of its grid.
 std::shared_ptr<const GaussianPlan> MakeGaussianPlan(Stream& stream, const Sphere& sphere,
                                                      const Scatterers& scatterers,
                                                      std::span<const int32_t> members,
@@ -34,9 +43,14 @@ std::shared_ptr<const GaussianPlan> MakeGaussianPlan(Stream& stream, const Spher
 
 GaussianSummary Summarise(const GaussianPlan& plan);
 
-// Adds the members to `spectrum`. `places` has an entry for each of scatterers.atoms.
+// Adds the members to `spectrum`. `places` has an entry for each of scatterers.atoms. An atom that
+// is below the noise at every other index is left out of 000 too.
 void AddGaussians(Stream& stream, const GaussianPlan& plan, const SpectrumLayout& layout,
                   DeviceSpan<const Fractional> places, DeviceSpan<SpectrumRow> spectrum);
+
+// The same by the plain form, which is slow and has a buffer for the whole grid.
+void AddGaussiansPlainly(Stream& stream, const GaussianPlan& plan, const SpectrumLayout& layout,
+                         DeviceSpan<const Fractional> places, DeviceSpan<SpectrumRow> spectrum);
 
 // Of AddGaussians, transforms included, in the unit of TransformCost. It is called several times
 // for one plan, so it must be much quicker than a frame.
