@@ -5,15 +5,15 @@
 #include <map>
 #include <vector>
 
+#include "server/workloads/common/mtz_file.h"
 #include "server/workloads/merge/unmerged_file.h"
 
 namespace hearth::merge {
 
 // What the rows of an unmerged MTZ file need from its headers.
 struct MtzHeader {
-  // The rows are a table of 4-byte floats that starts here.
-  static constexpr int64_t kTableOffset = 80;
-  static constexpr int kAbsent = -1;
+  static constexpr int64_t kTableOffset = crystal::MtzFile::kTableOffset;
+  static constexpr int kAbsent = crystal::MtzFile::kAbsent;
 
   struct IntensityColumns {
     int intensity = kAbsent;

@@ -1,7 +1,6 @@
 #include "server/workloads/merge/mtz_reader.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <span>
 #include <vector>
@@ -94,15 +93,8 @@ class TableRow {
 // Reads `values.size()` floats, starting with that of row `first`.
 absl::Status ReadChunk(const File& file, const MtzHeader& header, int64_t first,
                        std::span<float> values) {
-  const std::span bytes(reinterpret_cast<char*>(values.data()), values.size_bytes());
-  HEARTH_ASSIGN_OR_RETURN(const size_t count,
-                          file.ReadAt(MtzHeader::kTableOffset + 4 * first * header.columns, bytes));
-  if (count != bytes.size()) return absl::DataLossError(file.name() + " shrank while it was read");
-  if (header.swap_bytes) {
-    for (float& value : values) {
-      value = std::bit_cast<float>(__builtin_bswap32(std::bit_cast<uint32_t>(value)));
-    }
-  }
+  HEARTH_RETURN_IF_ERROR(
+      crystal::ReadMtzValues(file, first * header.columns, header.swap_bytes, values));
   if (!std::isnan(header.missing_value)) {
     // An index, a batch or a count may equal the marker without being missing.
     for (size_t row = 0; row < values.size(); row += header.columns) {

@@ -18,6 +18,9 @@ namespace hearth::diffuse::formats {
 struct CommonData {
   std::vector<int64_t> positions;  // In the list, rising.
   std::vector<double> measured;    // One for each position.
+  // Every measurement, on the list or not. The data's radial profile comes from these.
+  std::vector<crystal::Miller> all_indices;
+  std::vector<double> all_measured;
   std::vector<std::string> notes;  // Whole warnings, such as that the cells differ.
 };
 
@@ -38,8 +41,42 @@ struct Correlation {
 // `calculated` has a value for each index of the whole list.
 Correlation Correlate(const CommonData& data, std::span<const double> calculated);
 
-// The same for what is left of each side after its radial profile is subtracted and it is averaged
-// over the Laue group of `laue`. Fails if the common indices span fewer than four shells.
+// Both have one value for each common index.
+Correlation CorrelateValues(std::span<const double> first, std::span<const double> second);
+
+// Takes the anisotropic part of intensities at fixed indices, which is linear in them. It subtracts
+// a not-a-knot cubic spline through the means of shells as thick as |s(111)|, and then averages
+// over the Laue group. Safe to use from any thread.
+class Anisotropy {
+ public:
+  // Fails if the cell lacks the symmetry of `laue`, or the indices span fewer than four shells.
+  static absl::StatusOr<Anisotropy> Create(std::span<const crystal::Miller> indices,
+                                           const crystal::Cell& cell,
+                                           const crystal::SpaceGroup& laue);
+
+  // `values` has one for each index.
+  void Apply(std::span<double> values) const;
+
+ private:
+  struct Point {
+    double radius = 0;  // |s| over the thickness of a shell.
+    int32_t shell = 0;  // Among those that are not empty.
+    int32_t orbit = 0;  // Shared with the index's equivalents.
+  };
+
+  std::vector<Point> points_;
+  std::vector<double> knots_;  // The radius of each shell.
+  std::vector<double> shell_sizes_;
+  std::vector<double> orbit_sizes_;
+};
+
+// The anisotropic part of the measurements, at `data.positions`.
+absl::StatusOr<std::vector<double>> AnisotropicData(const CommonData& data,
+                                                    std::span<const crystal::Miller> list,
+                                                    const crystal::Cell& cell,
+                                                    const crystal::SpaceGroup& laue);
+
+// Correlates that with the anisotropic part of `calculated` on the common indices.
 absl::StatusOr<Correlation> CorrelateAnisotropic(const CommonData& data,
                                                  std::span<const double> calculated,
                                                  std::span<const crystal::Miller> list,

@@ -1,0 +1,172 @@
+#include "server/workloads/common/mtz_file.h"
+
+#include <algorithm>
+#include <bit>
+#include <exception>
+#include <gemmi/mtz.hpp>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/text.h"
+
+namespace hearth::crystal {
+namespace {
+
+constexpr size_t kRecordBytes = 80;
+constexpr size_t kMostColumns = 1000;
+
+// The stream that gemmi reads headers from. gemmi takes the end of the file for the end of the
+// headers, and trusts the count of batches, so this guards both.
+class HeaderStream {
+ public:
+  HeaderStream(const File& file, int64_t size) : file_(file), size_(size) {}
+
+  // NOLINTBEGIN(readability-identifier-naming): gemmi's names.
+  bool seek(std::ptrdiff_t offset) {
+    offset_ = offset;
+    return offset >= MtzFile::kTableOffset;
+  }
+
+  bool read(void* to, size_t count) {
+    char* bytes = static_cast<char*>(to);
+    if (file_.ReadAt(offset_, {bytes, count}).value_or(0) != count) {
+      gemmi::fail("it is truncated at byte " + WithCommas(size_));
+    }
+    offset_ += static_cast<int64_t>(count);
+    if (count == kRecordBytes && absl::StartsWithIgnoreCase({bytes, count}, "NCOL")) {
+      CheckBatchCount(std::string(bytes, count));
+    }
+    return true;
+  }
+
+  static std::string read_rest() { return {}; }
+  // NOLINTEND(readability-identifier-naming)
+
+ private:
+  void CheckBatchCount(const std::string& record) const {
+    char* next = nullptr;
+    std::strtoll(record.c_str() + 4, &next, 10);
+    std::strtoll(next, &next, 10);
+    const int64_t batches = std::strtoll(next, nullptr, 10);
+    if (batches > MtzFile::kMostBatches || batches * static_cast<int64_t>(kRecordBytes) > size_) {
+      gemmi::fail("its NCOL record counts more batches than it can hold");
+    }
+  }
+
+  const File& file_;
+  int64_t size_;
+  int64_t offset_ = 0;
+};
+
+absl::Status ReadSymmetry(const gemmi::Mtz& mtz, MtzFile& file) {
+  // The operators are exact where a name such as "R 3" is not.
+  const gemmi::SpaceGroup* group =
+      mtz.symops.empty()
+          ? nullptr
+          : gemmi::find_spacegroup_by_ops(gemmi::split_centering_vectors(mtz.symops));
+  if (group == nullptr) group = mtz.spacegroup;
+  if (group != nullptr) file.space_group = group->xhm();
+
+  std::vector<gemmi::Op> operators = mtz.symops;
+  if (operators.empty() && group != nullptr) operators = group->operations().sym_ops;
+  if (operators.empty()) operators = {gemmi::Op::identity()};
+  for (const gemmi::Op& op : operators) {
+    constexpr int kOne = gemmi::Op::DEN;
+    const bool sound = std::ranges::all_of(op.rot, [](const std::array<int, 3>& row) {
+      return std::ranges::all_of(row, [](int x) { return x == 0 || x == kOne || x == -kOne; });
+    });
+    if (!sound || std::abs(op.det_rot()) != kOne * kOne * kOne) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "SYMM record ", file.inverse_rotations.size() + 1, " is not a symmetry operation"));
+    }
+    const gemmi::Op inverse = op.inverse();
+    Rotation& rotation = file.inverse_rotations.emplace_back();
+    for (int i = 0; i < 9; ++i)
+      rotation.m[i] = static_cast<int8_t>(inverse.rot[i / 3][i % 3] / kOne);
+  }
+  return absl::OkStatus();
+}
+
+void ReadBatches(gemmi::Mtz& mtz, MtzFile& file) {
+  for (gemmi::Mtz::Batch& batch : mtz.batches) {
+    if (batch.ints.size() < 29 || batch.floats.size() < 156) continue;
+    if (file.swap_bytes) {
+      for (int& word : batch.ints) gemmi::swap_four_bytes(&word);
+      for (float& word : batch.floats) gemmi::swap_four_bytes(&word);
+    }
+    file.batches.push_back(
+        {batch.number, batch.dataset_id(), batch.phi_start(), batch.phi_end(), batch.wavelength()});
+  }
+}
+
+std::optional<Cell> AsCell(const gemmi::UnitCell& cell) {
+  if (!cell.is_crystal()) return std::nullopt;
+  return Cell{cell.a, cell.b, cell.c, cell.alpha, cell.beta, cell.gamma};
+}
+
+absl::StatusOr<MtzFile> Interpret(gemmi::Mtz& mtz) {
+  const int64_t table_bytes = 4 * std::ssize(mtz.columns) * mtz.nreflections;
+  if (mtz.nreflections < 0 || mtz.columns.size() > kMostColumns ||
+      MtzFile::kTableOffset + table_bytes != 4 * (mtz.header_offset - 1)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("its NCOL record gives ", WithCommas(mtz.nreflections), " rows of ",
+                     mtz.columns.size(), " columns, which is not what it holds; it is damaged"));
+  }
+  if (const std::optional<Cell> cell = AsCell(mtz.cell)) HEARTH_RETURN_IF_ERROR(CheckCell(*cell));
+  MtzFile file{.swap_bytes = !mtz.same_byte_order,
+               .missing_value = mtz.valm,
+               .rows = mtz.nreflections,
+               .history = mtz.history};
+  for (const gemmi::Mtz::Column& column : mtz.columns) {
+    file.columns.push_back({column.label, column.type, AsCell(mtz.get_cell(column.dataset_id))});
+  }
+  for (const gemmi::Mtz::Dataset& set : mtz.datasets)
+    file.datasets.push_back({set.id, set.wavelength});
+  HEARTH_RETURN_IF_ERROR(ReadSymmetry(mtz, file));
+  ReadBatches(mtz, file);
+  return file;
+}
+
+}  // namespace
+
+int MtzFile::Find(std::string_view label) const {
+  for (int i = 0; i < std::ssize(columns); ++i) {
+    if (absl::EqualsIgnoreCase(columns[i].label, {label.data(), label.size()})) return i;
+  }
+  return kAbsent;
+}
+
+absl::StatusOr<MtzFile> ReadMtzFile(const File& file) {
+  HEARTH_ASSIGN_OR_RETURN(const int64_t size, file.Size());
+  try {
+    gemmi::Mtz mtz;
+    HeaderStream stream(file, size);
+    mtz.read_first_bytes(stream);
+    if (mtz.header_offset < 1 || mtz.header_offset > size / 4) {
+      gemmi::fail("it is truncated at byte " + WithCommas(size) + ", before its header");
+    }
+    mtz.read_main_headers(stream);
+    mtz.read_history_and_batch_headers(stream);
+    mtz.setup_spacegroup();
+    return Interpret(mtz);
+  } catch (const std::exception& error) {
+    return absl::InvalidArgumentError("the MTZ header cannot be read: " + Printable(error.what()) +
+                                      "; copy or write the file again");
+  }
+}
+
+absl::Status ReadMtzValues(const File& file, int64_t first, bool swap_bytes,
+                           std::span<float> values) {
+  const std::span bytes(reinterpret_cast<char*>(values.data()), values.size_bytes());
+  HEARTH_ASSIGN_OR_RETURN(const size_t count,
+                          file.ReadAt(MtzFile::kTableOffset + 4 * first, bytes));
+  if (count != bytes.size()) return absl::DataLossError(file.name() + " shrank while it was read");
+  if (!swap_bytes) return absl::OkStatus();
+  for (float& value : values) {
+    value = std::bit_cast<float>(__builtin_bswap32(std::bit_cast<uint32_t>(value)));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace hearth::crystal
