@@ -2,6 +2,8 @@
 #define KERNELS_DIFFUSE_DIRECT_SUM_H_
 
 #include <cstdint>
+#include <optional>
+#include <vector>
 
 #include "kernels/device/stream.h"
 #include "kernels/diffuse/crystal.h"
@@ -19,10 +21,8 @@ struct PreciseComplex {
 struct DirectPlan {
   // Atoms of one kind that follow one another in `atoms`.
   struct Run {
-    enum class Motion : uint8_t { kShared, kIsotropic, kAnisotropic };
-
     FormFactor form_factor;
-    Motion motion;
+    bool shares_b;
     double shared_b;
     int32_t first;
     int32_t count;
@@ -39,6 +39,9 @@ struct DirectPlan {
   int64_t bytes() const;
 };
 
+// For each kind, the isotropic B of its atoms if they all have the same. A kind with none has 0.
+std::vector<std::optional<double>> SharedBs(const Scatterers& scatterers);
+
 // Each atom's kind must have a form factor.
 DirectPlan MakeDirectPlan(Stream& stream, const Crystal& crystal, const Scatterers& scatterers);
 
@@ -46,6 +49,13 @@ DirectPlan MakeDirectPlan(Stream& stream, const Crystal& crystal, const Scattere
 // about a nanosecond of one core for each atom, index and operator, in launches of about 0.1 s.
 Buffer<PreciseComplex> DirectSum(Stream& stream, const DirectPlan& plan, const Frame& frame,
                                  DeviceSpan<const Miller> indices);
+
+// Its plain form, with a sine and cosine for each term. It is what a GPU runs.
+Buffer<PreciseComplex> DirectSumPlainly(Stream& stream, const DirectPlan& plan, const Frame& frame,
+                                        DeviceSpan<const Miller> indices);
+
+// The most that either allocates, besides the result and the places of the atoms.
+inline constexpr int64_t kDirectSumScratchBytes = 16 << 20;
 
 }  // namespace hearth::diffuse
 

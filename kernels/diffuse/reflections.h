@@ -22,8 +22,7 @@ struct Reflections {
   SpectrumLayout layout;
   // Operators that differ only by centring share a mate.
   int32_t mates = 0;
-  int32_t centrings = 0;
-  // [reflection][mate]: its row times kLanes plus its lane, and an index into `phase_factors`.
+  // [reflection][mate]: its row times kLanes plus its lane, and a code for its phase factor.
   Buffer<uint32_t> places;
   Buffer<uint8_t> phases;
   Buffer<Complex> phase_factors;

@@ -22,6 +22,14 @@ struct Sphere {
   Cell cell;
   double d_min = 0;
 
+  // Fails with INVALID_ARGUMENT unless the numbers are valid, and few enough indices are inside.
+  // The other members need that.
+  absl::Status Check() const;
+
+  // Roughly how many have l >= 0, and no fewer than the lanes of its spectrum.
+  double Count() const;
+  double MostLanes() const;
+
   // The largest |h|, |k| and |l| that it can hold.
   Miller Limits() const;
 
@@ -66,11 +74,16 @@ struct GridTerm {
   // If not empty, a further factor for each of |h|, |k| and |l|: shape.x / 2 numbers, then
   // shape.y / 2, then shape.z / 2.
   DeviceSpan<const float> axis_factors;
+  double b = 0;  // A further factor of exp(-b |s|^2 / 4).
 };
 
 // `cells` is in C order. The CPU computes only the part of the transform that is inside the sphere.
 void AddGrid(Stream& stream, const SpectrumLayout& layout, const GridTerm& term,
              DeviceSpan<const float> cells, DeviceSpan<SpectrumRow> spectrum);
+
+// AddGrid's plain form, which transforms the whole grid. It is what a GPU runs.
+void AddGridPlainly(Stream& stream, const SpectrumLayout& layout, const GridTerm& term,
+                    DeviceSpan<const float> cells, DeviceSpan<SpectrumRow> spectrum);
 
 // One thread's scratch for a plane of one x. It starts as zeros, and is aligned to 64 bytes.
 struct Plane {

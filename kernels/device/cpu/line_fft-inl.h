@@ -24,6 +24,24 @@ using Tag = hn::CappedTag<float, 16>;
 using Vector = hn::Vec<Tag>;
 inline constexpr int kWidth = static_cast<int>(hn::MaxLanes(Tag()));
 
+using Square = std::array<Vector, kWidth>;
+
+HWY_INLINE void TransposeSquare([[maybe_unused]] Square& rows) {
+#if HWY_TARGET != HWY_SCALAR
+#pragma GCC unroll 4
+  for (int round = 1; round < kWidth; round *= 2) {
+    Square next;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kWidth / 2; ++i) {
+      next[i] = hn::ConcatEven(Tag(), rows[2 * i + 1], rows[2 * i]);
+      next[i + kWidth / 2] = hn::ConcatOdd(Tag(), rows[2 * i + 1], rows[2 * i]);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < kWidth; ++i) rows[i] = next[i];
+  }
+#endif
+}
+
 // One element of each line.
 struct Point {
   Vector re;

@@ -30,8 +30,6 @@ namespace {
 
 constexpr int kBlock = ModeLayout::kBlock;
 
-using Square = std::array<Vector, kWidth>;
-
 constexpr int64_t VectorsFor(int64_t floats) { return (floats + kWidth - 1) / kWidth; }
 
 HWY_NOINLINE Vector LoadTail(const float* from, int count) {
@@ -69,19 +67,7 @@ HWY_INLINE void TransposePart(const Point* from, const int* slot, int count, Poi
   Square rows;
 #pragma GCC unroll 16
   for (int i = 0; i < kWidth; ++i) rows[i] = from[i].*Part;
-#if HWY_TARGET != HWY_SCALAR
-#pragma GCC unroll 4
-  for (int round = 1; round < kWidth; round *= 2) {
-    Square next;
-#pragma GCC unroll 8
-    for (size_t i = 0; i < kWidth / 2; ++i) {
-      next[i] = hn::ConcatEven(Tag(), rows[2 * i + 1], rows[2 * i]);
-      next[i + kWidth / 2] = hn::ConcatOdd(Tag(), rows[2 * i + 1], rows[2 * i]);
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < kWidth; ++i) rows[i] = next[i];
-  }
-#endif
+  TransposeSquare(rows);
 #pragma GCC unroll 16
   for (int j = 0; j < kWidth; ++j) {
     if (j < count) to[slot[j]].*Part = rows[j];

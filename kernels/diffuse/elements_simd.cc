@@ -1,0 +1,121 @@
+// The CPU never holds a grid. Each plane gathers the atoms of the 8 slabs that reach it, in their
+// sorted order, and is transformed while it is still in the cache.
+
+#include "kernels/device/cpu/parallel.h"
+#include "kernels/diffuse/element_bins.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/diffuse/elements_simd.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace hearth::diffuse::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+constexpr int kPoints = Window::kPoints;
+using Tag = hn::CappedTag<float, kPoints>;
+using Vector = hn::Vec<Tag>;
+constexpr int kWidth = static_cast<int>(hn::MaxLanes(Tag()));
+
+static_assert(kPoints <= Plane::kOverhang);
+
+void TabulateAtoms(const Window& window, const BinnedAtoms& binned, AtomPoints* points,
+                   int64_t begin, int64_t end) {
+  const Tag d;
+  const GridShape shape = binned.shape;
+  for (int64_t i = begin; i < end; ++i) {
+    constexpr int kAhead = 16;
+    if (i + kAhead < end) __builtin_prefetch(&binned.places[binned.atoms[binned.order[i + kAhead]]]);
+    const int32_t atom = binned.order[i];
+    const Fractional& place = binned.places[binned.atoms[atom]];
+    const Window::Reach along_x = Window::ReachOf(place.x, shape.x);
+    const Window::Reach along_y = Window::ReachOf(place.y, shape.y);
+    const Window::Reach along_z = Window::ReachOf(place.z, shape.z);
+    for (int lane = 0; lane < kPoints; lane += kWidth) {
+      Vector x = hn::LoadU(d, &window.coefficients[0][lane]);
+      Vector y = x;
+      Vector z = x;
+#pragma GCC unroll 16
+      for (int power = 1; power <= Window::kDegree; ++power) {
+        const Vector coefficient = hn::LoadU(d, &window.coefficients[power][lane]);
+        x = hn::MulAdd(x, hn::Set(d, along_x.t), coefficient);
+        y = hn::MulAdd(y, hn::Set(d, along_y.t), coefficient);
+        z = hn::MulAdd(z, hn::Set(d, along_z.t), coefficient);
+      }
+      hn::StoreU(x * hn::Set(d, binned.weights[atom]), d, &points[i].x[lane]);
+      hn::StoreU(y, d, &points[i].y[lane]);
+      hn::StoreU(z, d, &points[i].z[lane]);
+    }
+    points[i].first_y = along_y.first;
+    points[i].first_z = along_z.first;
+  }
+}
+
+template <bool Wraps>
+HWY_INLINE void AddAtom(const AtomPoints& atom, int point, int rows, const Plane plane) {
+  const Tag d;
+  for (int lane = 0; lane < kPoints; lane += kWidth) {
+    const Vector heights = hn::LoadU(d, &atom.y[lane]) * hn::Set(d, atom.x[point]);
+    const int first_z = atom.first_z;
+    float* row = plane.values + first_z * plane.stride + atom.first_y + lane;
+#pragma GCC unroll 8
+    for (int k = 0; k < kPoints; ++k, row += plane.stride) {
+      if (Wraps && first_z + k == rows) row -= rows * plane.stride;
+      hn::StoreU(hn::MulAdd(heights, hn::Set(d, atom.z[k]), hn::LoadU(d, row)), d, row);
+    }
+  }
+}
+
+bool FillPlane(const BinnedAtoms& binned, const AtomPoints* points, int x, const Plane plane) {
+  const int rows = binned.shape.z;
+  const int bands = binned.bins.z;
+  bool touched = false;
+  for (int band = 0; band < bands; ++band) {
+    for (int point = 0; point < kPoints; ++point) {
+      const int64_t slab = x >= point ? x - point : x - point + binned.shape.x;
+      const AtomPoints* atom = points + binned.starts[slab * bands + band];
+      const AtomPoints* end = points + binned.starts[slab * bands + band + 1];
+      touched |= atom < end;
+      for (; atom < end; ++atom) {
+        if (HWY_LIKELY(atom->first_z + kPoints <= rows)) {
+          AddAtom<false>(*atom, point, rows, plane);
+        } else {
+          AddAtom<true>(*atom, point, rows, plane);
+        }
+      }
+    }
+  }
+  return touched;
+}
+
+}  // namespace
+}  // namespace hearth::diffuse::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace hearth::diffuse {
+namespace {
+
+HWY_EXPORT(TabulateAtoms);
+HWY_EXPORT(FillPlane);
+
+}  // namespace
+
+void AddBinnedWithSimd(Stream& stream, const Window& window, const BinnedAtoms& binned,
+                       const SpectrumLayout& layout, const GridTerm& term,
+                       DeviceSpan<SpectrumRow> spectrum) {
+  Buffer<AtomPoints> buffer = stream.Allocate<AtomPoints>(binned.order.size());
+  AtomPoints* points = buffer.span().data();
+  ParallelFor(stream, buffer.size(), 1024, [&](int64_t begin, int64_t end) {
+    HWY_DYNAMIC_DISPATCH(TabulateAtoms)(window, binned, points, begin, end);
+  });
+  const auto fill = [&](int x, const Plane& plane) {
+    return HWY_DYNAMIC_DISPATCH(FillPlane)(binned, points, x, plane);
+  };
+  AddPlanes(stream, layout, term, PlaneOrder::kRowsAlongY, fill, spectrum);
+}
+
+}  // namespace hearth::diffuse
+#endif

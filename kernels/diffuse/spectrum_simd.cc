@@ -1,0 +1,289 @@
+// The pruned transform makes two passes. The first takes each plane of one x along z, with y in the
+// lanes and two real lines in each complex one, and then along y, with l in the lanes. It keeps only
+// the spectrum's columns. The second takes each column along x, weights it and adds it.
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <span>
+
+#include "hwy/aligned_allocator.h"
+#include "hwy/cache_control.h"
+#include "kernels/device/cpu/line_plan.h"
+#include "kernels/device/cpu/parallel.h"
+#include "kernels/device/mode_layout.h"
+#include "kernels/diffuse/spectrum.h"
+#include "kernels/diffuse/term_weights.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/diffuse/spectrum_simd.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+// These follow highway.h.
+#include "hwy/contrib/math/math-inl.h"
+#include "kernels/device/cpu/line_fft-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace hearth::diffuse::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using cpu::LinePlan;
+using cpu::HWY_NAMESPACE::kWidth;
+using cpu::HWY_NAMESPACE::Point;
+using cpu::HWY_NAMESPACE::Square;
+using cpu::HWY_NAMESPACE::Tag;
+using cpu::HWY_NAMESPACE::Vector;
+
+constexpr int kLanes = SpectrumRow::kLanes;
+
+// Between the passes, the transform is [column][piece][x] Points. A piece has a vector's lanes.
+constexpr int kPieces = kLanes / kWidth;
+
+constexpr int64_t RoundUp(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
+
+// Host memory, which starts as zeros.
+class Scratch {
+ public:
+  explicit Scratch(int64_t floats)
+      : floats_(floats), data_(hwy::AllocateAligned<float>(std::max<int64_t>(floats, 1))) {
+    Clear();
+  }
+
+  void Clear() const { std::memset(data_.get(), 0, floats_ * sizeof(float)); }
+  float* floats() const { return data_.get(); }
+  Point* points() const { return reinterpret_cast<Point*>(data_.get()); }
+
+ private:
+  const int64_t floats_;
+  const hwy::AlignedFreeUniquePtr<float[]> data_;  // NOLINT(*-avoid-c-arrays)
+};
+
+// An odd number of cache lines, so that a walk down the rows uses the whole cache.
+int64_t StrideFor(int length) {
+  return RoundUp(length + Plane::kOverhang, 2 * int64_t{kLanes}) / kLanes * kLanes + kLanes;
+}
+
+void FoldOverhang(const Plane& plane, int rows, int length) {
+  for (float* row = plane.values; rows > 0; --rows, row += plane.stride) {
+    if (length < Plane::kOverhang) {
+      for (int i = 0; i < Plane::kOverhang; ++i) row[i % length] += row[length + i];
+      continue;
+    }
+    for (int i = 0; i < Plane::kOverhang; i += kWidth) {
+      hn::Store(hn::Load(Tag(), row + i) + hn::LoadU(Tag(), row + length + i), Tag(), row + i);
+    }
+  }
+}
+
+HWY_INLINE Square LoadTransposed(const float* from, int64_t stride) {
+  Square rows;
+#pragma GCC unroll 16
+  for (int i = 0; i < kWidth; ++i) rows[i] = hn::Load(Tag(), from + i * stride);
+  cpu::HWY_NAMESPACE::TransposeSquare(rows);
+  return rows;
+}
+
+// From [y][z] to [z][y]. Both have whole squares.
+void TransposePlane(const GridShape& shape, const Plane& from, const Plane& to) {
+  for (int64_t y = 0; y < shape.y; y += kWidth) {
+    for (int64_t z = 0; z < shape.z; z += kWidth) {
+      const Square rows = LoadTransposed(from.values + y * from.stride + z, from.stride);
+#pragma GCC unroll 16
+      for (int i = 0; i < kWidth; ++i) {
+        hn::Store(rows[i], Tag(), to.values + (z + i) * to.stride + y);
+      }
+    }
+  }
+}
+
+// In place. Leaves twice the real and imaginary parts of l in rows 2 l and 2 l + 1.
+void AlongZ(const GridShape& shape, int most_l, const LinePlan& plan, const Plane plane,
+            Point* line) {
+  const int length = shape.z;
+  const int* slot = plan.slot.data();
+  for (int y = 0; y < shape.y; y += 2 * kWidth) {
+    float* row = plane.values + y;
+    for (int z = 0; z < length; ++z, row += plane.stride) {
+      Point& point = line[slot[z]];
+      point.re = hn::Load(Tag(), row);
+      point.im = hn::Load(Tag(), row + kWidth);
+    }
+    cpu::HWY_NAMESPACE::TransformLines(plan, line);
+    row = plane.values + y;
+    for (int l = 0; l <= most_l; ++l, row += 2 * plane.stride) {
+      const Point here = {line[l].re, line[l].im};
+      const Point& mirror = line[ModeLayout::Mirror(l, length)];
+      hn::Store(here.re + mirror.re, Tag(), row);
+      hn::Store(here.im + mirror.im, Tag(), row + kWidth);
+      hn::Store(here.im - mirror.im, Tag(), row + plane.stride);
+      hn::Store(mirror.re - here.re, Tag(), row + plane.stride + kWidth);
+    }
+  }
+}
+
+template <Vector Point::* Part>
+HWY_NOINLINE void LoadAlongY(const float* rows, int64_t stride, const LinePlan& plan, Point* line) {
+  const int length = plan.length;
+  const int* slot = plan.slot.data();
+  for (int y = 0; y < length; y += kWidth) {
+    const Square square = LoadTransposed(rows + y, stride);
+#pragma GCC unroll 16
+    for (int i = 0; i < kWidth; ++i) {
+      if (y + i < length) line[slot[y + i]].*Part = square[i];
+    }
+  }
+}
+
+// `kept` is the plane's own point in the first piece.
+void AlongY(const GridShape& shape, int most_l, const LinePlan& plan, const Plane plane,
+            std::span<const SpectrumColumn> columns, Point* line, Point* kept) {
+  for (size_t begin = 0, end = 0; begin < columns.size(); begin = end) {
+    const int first_l = columns[begin].first_l;
+    while (end < columns.size() && columns[end].first_l == first_l) ++end;
+    for (int piece = 0; piece < kPieces && first_l + piece * kWidth <= most_l; ++piece) {
+      const float* rows = plane.values + 2 * plane.stride * (first_l + piece * kWidth);
+      LoadAlongY<&Point::re>(rows, 2 * plane.stride, plan, line);
+      LoadAlongY<&Point::im>(rows + plane.stride, 2 * plane.stride, plan, line);
+      cpu::HWY_NAMESPACE::TransformLines(plan, line);
+      for (size_t column = begin; column < end; ++column) {
+        const Point& point = line[IndexOfWave(columns[column].k, shape.y)];
+        auto* to = reinterpret_cast<float*>(kept + (column * kPieces + piece) * shape.x);
+        hn::Stream(point.re, Tag(), to);
+        hn::Stream(point.im, Tag(), to + kWidth);
+      }
+    }
+  }
+}
+
+void TransformPlanes(const GridShape& shape, int most_l, std::span<const SpectrumColumn> columns,
+                     PlaneOrder order, absl::FunctionRef<bool(int, const Plane&)> fill,
+                     SpectrumRow* kept, int begin, int end) {
+  const std::shared_ptr<const LinePlan> along_y = LinePlan::For(shape.y);
+  const std::shared_ptr<const LinePlan> along_z = LinePlan::For(shape.z);
+  const Scratch line(int64_t{2} * kWidth * std::max(shape.y, shape.z));
+  const bool turned = order == PlaneOrder::kRowsAlongZ;
+  const Scratch by_z(RoundUp(shape.z, 2 * int64_t{kLanes}) * StrideFor(shape.y));
+  const Scratch by_y(turned ? RoundUp(shape.y, kLanes) * StrideFor(shape.z) : 0);
+  const Plane plane = {by_z.floats(), StrideFor(shape.y)};
+  const Plane given = turned ? Plane{by_y.floats(), StrideFor(shape.z)} : plane;
+  for (int x = begin; x < end; ++x) {
+    Point* first = reinterpret_cast<Point*>(kept) + x;
+    if (!fill(x, given)) {
+      for (size_t piece = 0; piece < columns.size() * kPieces; ++piece) {
+        first[piece * shape.x] = {hn::Zero(Tag()), hn::Zero(Tag())};
+      }
+      continue;
+    }
+    FoldOverhang(given, turned ? shape.y : shape.z, turned ? shape.z : shape.y);
+    if (turned) TransposePlane(shape, given, plane);
+    AlongZ(shape, most_l, *along_z, plane, line.points());
+    AlongY(shape, most_l, *along_y, plane, columns, line.points(), first);
+    by_y.Clear();
+    by_z.Clear();
+  }
+  hwy::FlushStream();
+}
+
+// Adds one piece of a column, whose transform is in `line`, to its rows.
+void AddPiece(const GridTerm& term, const TermWeights w, const SpectrumColumn column, int lane,
+              const Point* line, SpectrumRow* rows) {
+  const Tag d;
+  const float* axes = term.axis_factors.empty() ? nullptr : term.axis_factors.data();
+  const GridShape shape = term.shape;
+  const int first_l = column.first_l + lane;
+  HWY_ALIGN std::array<float, kWidth> of_k_and_l{};
+  for (int i = 0; i < kWidth && first_l + i <= w.limits.l; ++i) {
+    of_k_and_l[i] = 0.5F;  // AlongZ doubled it.
+    if (axes == nullptr) continue;
+    of_k_and_l[i] *=
+        axes[shape.x / 2 + std::abs(column.k)] * axes[shape.x / 2 + shape.y / 2 + first_l + i];
+  }
+  const Vector lanes_factor = hn::Load(d, of_k_and_l.data());
+  const Vector z_of_k_and_l = hn::MulAdd(hn::Iota(d, static_cast<float>(first_l)), hn::Set(d, w.zl),
+                                         hn::Set(d, w.zk * column.k));
+  const Vector most = hn::Set(d, w.most_s_squared);
+  // Far below any term that counts, and far above the numbers that slow a processor down.
+  const Vector least_exponent = hn::Set(d, -70.0F);
+  for (int row = 0; row < column.rows; ++row) {
+    const int h = column.first_h + row;
+    const float x = w.xh * h;
+    const float y = w.yh * h + w.yk * column.k;
+    const Vector z = z_of_k_and_l + hn::Set(d, w.zh * h);
+    const Vector s_squared = hn::MulAdd(z, z, hn::Set(d, x * x + y * y));
+    Vector weight = hn::Set(d, w.constant);
+    for (int g = 0; g < w.gaussians; ++g) {
+      const Vector exponent = hn::Max(hn::Set(d, w.decay[g]) * s_squared, least_exponent);
+      weight = hn::MulAdd(hn::Set(d, w.height[g]), hn::Exp(d, exponent), weight);
+    }
+    weight *= lanes_factor * hn::Set(d, axes == nullptr ? 1.0F : axes[std::abs(h)]);
+    weight = hn::IfThenElseZero(s_squared <= most, weight);
+    const Point& point = line[IndexOfWave(h, shape.x)];
+    float* re = rows[row].re.data() + lane;
+    float* im = rows[row].im.data() + lane;
+    hn::Store(hn::MulAdd(weight, point.re, hn::Load(d, re)), d, re);
+    hn::Store(hn::MulAdd(weight, point.im, hn::Load(d, im)), d, im);
+  }
+}
+
+void AddColumns(const GridTerm& term, const TermWeights& weights,
+                std::span<const SpectrumColumn> columns, const SpectrumRow* kept,
+                SpectrumRow* spectrum) {
+  const int length = term.shape.x;
+  const std::shared_ptr<const LinePlan> plan = LinePlan::For(length);
+  const int* slot = plan->slot.data();
+  const Scratch scratch(int64_t{2} * kWidth * length);
+  Point* line = scratch.points();
+  const auto* from = reinterpret_cast<const Point*>(kept);
+  for (const SpectrumColumn& column : columns) {
+    for (int lane = 0; lane < kLanes; lane += kWidth, from += length) {
+      if (column.first_l + lane > weights.limits.l) continue;
+      for (int x = 0; x < length; ++x) {
+        Point& point = line[slot[x]];
+        point.re = from[x].re;
+        point.im = from[x].im;
+      }
+      cpu::HWY_NAMESPACE::TransformLines(*plan, line);
+      AddPiece(term, weights, column, lane, line, spectrum + column.first_row);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hearth::diffuse::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace hearth::diffuse {
+namespace {
+
+HWY_EXPORT(TransformPlanes);
+HWY_EXPORT(AddColumns);
+
+}  // namespace
+
+void AddPlanes(Stream& stream, const SpectrumLayout& layout, const GridTerm& term, PlaneOrder order,
+               absl::FunctionRef<bool(int x, const Plane& plane)> fill,
+               DeviceSpan<SpectrumRow> spectrum) {
+  constexpr int64_t kCellsPerTask = 32768;
+  const GridShape& shape = term.shape;
+  const TermWeights weights = TermWeights::For(layout.sphere.cell, term);
+  const std::vector<SpectrumColumn> columns = ColumnsWithin(layout, term.d_min);
+  Buffer<SpectrumRow> buffer = stream.Allocate<SpectrumRow>(std::ssize(columns) * shape.x);
+  SpectrumRow* kept = buffer.span().data();
+  ParallelFor(stream, shape.x, 1 + kCellsPerTask / (int64_t{shape.y} * shape.z),
+              [&](int64_t begin, int64_t end) {
+                HWY_DYNAMIC_DISPATCH(TransformPlanes)(shape, weights.limits.l, columns, order, fill,
+                                                      kept, static_cast<int>(begin),
+                                                      static_cast<int>(end));
+              });
+  ParallelFor(stream, std::ssize(columns), 1 + kCellsPerTask / SpectrumRow::kLanes / shape.x,
+              [&](int64_t begin, int64_t end) {
+                HWY_DYNAMIC_DISPATCH(AddColumns)(term, weights,
+                                                 std::span(columns).subspan(begin, end - begin),
+                                                 kept + begin * shape.x, spectrum.data());
+              });
+}
+
+}  // namespace hearth::diffuse
+#endif
