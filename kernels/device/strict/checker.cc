@@ -1,5 +1,7 @@
 // A cell remembers one reader. A new one replaces it only if the old read is ordered before the
-// new, so the reader that a later write could race with is the one that stays.
+// new, so the reader that a later write could race with is the one that stays. Atomic
+// updates are remembered in the same way, apart from plain writes: they race with any plain access,
+// but not with one another.
 
 #include "kernels/device/strict/checker.h"
 
@@ -96,25 +98,27 @@ bool Checker::Allows(const void* address, size_t bytes, Access access) {
 }
 
 bool Checker::Record(std::span<Shadow::Cell> cells, Access access, bool shared) {
-  const Stamp stamp{
-      .time = now, .atomic = access == Access::kAtomic, .thread = static_cast<uint64_t>(thread_)};
+  const Stamp stamp{.time = now, .thread = static_cast<uint64_t>(thread_)};
   // Shared memory is new in each block.
   const uint64_t birth = shared ? block_time_ : Stamp::kHostTime;
   bool written = false;
   for (Shadow::Cell& cell : cells) {
-    if (cell.writer.time < birth) cell.writer = {};
-    if (cell.reader.time < birth) cell.reader = {};
-    written = written || cell.writer.time != Stamp::kNever;
-    const bool after_write = Precedes(cell.writer);
-    const bool after_read = Precedes(cell.reader);
-    if (!after_write && !(cell.writer.atomic && stamp.atomic)) {
-      return Race(cell.writer, "wrote", access, shared);
+    for (Stamp* old : {&cell.writer, &cell.reader, &cell.updater}) {
+      if (old->time < birth) *old = {};
     }
-    if (access == Access::kRead) {
-      if (after_read) cell.reader = stamp;
-    } else {
-      if (!after_read) return Race(cell.reader, "read", access, shared);
-      if (after_write) cell.writer = stamp;
+    written = written || cell.writer.time != Stamp::kNever;
+    if (!Precedes(cell.writer)) return Race(cell.writer, "wrote", access, shared);
+    const bool after_read = Precedes(cell.reader);
+    const bool after_update = Precedes(cell.updater);
+    if (access != Access::kRead && !after_read) return Race(cell.reader, "read", access, shared);
+    if (access != Access::kAtomic && !after_update) {
+      return Race(cell.updater, "updated atomically", access, shared);
+    }
+    if (access == Access::kWrite) cell.writer = stamp;
+    if (access == Access::kRead && after_read) cell.reader = stamp;
+    if (access == Access::kAtomic) {
+      if (after_update) cell.updater = stamp;
+      cell.updater.crowded = !after_update;
     }
   }
   // One written byte is enough, as a struct is read together with its padding.
@@ -127,18 +131,23 @@ bool Checker::Precedes(Stamp earlier) const {
   if (earlier.time < launch_time_) return true;
   if (earlier.time < block_time_) return false;
   const int thread = static_cast<int>(earlier.thread);
-  if (earlier.time < barrier_time_ || thread == thread_) return true;
+  if (earlier.time < barrier_time_) return true;
+  if (thread == thread_ && !earlier.crowded) return true;
   return thread / kWarpSize == thread_ / kWarpSize &&
          earlier.time < warp_times_[thread_][thread % kWarpSize];
 }
 
 bool Checker::Race(Stamp earlier, const char* earlier_verb, Access access, bool shared) {
   std::string other = warp_times_.empty() ? "another element" : "another block";
-  if (earlier.time >= block_time_)
-    other = absl::StrCat("thread ", static_cast<int>(earlier.thread));
-  complaint_ = absl::StrCat("race on ", shared ? "shared" : "device",
-                            " memory: ", access == Access::kRead ? "read" : "write", " of what ",
-                            other, " ", earlier_verb, ", with no barrier between them");
+  if (earlier.time >= block_time_) {
+    const int thread = static_cast<int>(earlier.thread);
+    other = thread == thread_ ? "another thread" : absl::StrCat("thread ", thread);
+  }
+  const char* action = access == Access::kRead ? "read" : "write";
+  if (access == Access::kAtomic) action = "atomic update";
+  complaint_ =
+      absl::StrCat("race on ", shared ? "shared" : "device", " memory: ", action, " of what ",
+                   other, " ", earlier_verb, ", with no barrier between them");
   return false;
 }
 

@@ -24,7 +24,7 @@ struct Stamp {
   static constexpr uint64_t kHostTime = 1;  // Before every launch.
 
   uint64_t time : 53;
-  uint64_t atomic : 1;
+  uint64_t crowded : 1;  // Other threads made atomic updates too, in no order.
   uint64_t thread : 10;
 };
 
@@ -34,6 +34,7 @@ class Shadow {
   struct Cell {
     Stamp writer;
     Stamp reader;
+    Stamp updater;  // By an atomic.
   };
 
   explicit Shadow(size_t bytes) : shift_(std::countr_zero(bytes | 8)), cells_(bytes >> shift_) {}

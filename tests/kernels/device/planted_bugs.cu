@@ -90,6 +90,37 @@ struct ReadOfAtomicSum : Base {
   }
 };
 
+// The thread that resets the sum goes on to add to it, like all the others.
+struct ResetOfSharedSum : Base {
+  __device__ void operator()(int64_t block) const {
+    __shared__ int sum;
+    if (threadIdx.x == 0) sum = 0;
+    __syncthreads();
+    const bool resets = !mended && threadIdx.x == 0;
+    atomicAdd(&(resets ? sum = 0 : sum), in[Place(block)]);  // ResetOfSharedSum
+    __syncthreads();
+    out[Place(block)] = sum;
+  }
+};
+
+struct ResetOfDeviceSum : Base {
+  __device__ void operator()(int64_t i) const {
+    const bool resets = !mended && i == 0;
+    atomicAdd(&(resets ? out[0] = 0 : out[0]), in[i]);  // ResetOfDeviceSum
+  }
+};
+
+// A shuffle does not order memory. The lane that reads is the one that ran first.
+struct ReadAfterShuffle : Base {
+  __device__ void operator()(int64_t block) const {
+    int& sum = out[Place(block) / warpSize];
+    const bool first = atomicAdd(&sum, 1) == 0;
+    const int next = __shfl_xor_sync(0xffffffff, in[Place(block)], 1);
+    if (mended) __syncwarp();
+    if (first) out[kWidth + Place(block) / warpSize] = sum + next;  // ReadAfterShuffle
+  }
+};
+
 // When block 0 runs first, it leaves a value in the slot that block 1 skips.
 struct UnwrittenShared : Base {
   __device__ void operator()(int64_t block) const {
@@ -190,6 +221,12 @@ void Run(Stream& stream, Bug bug, bool mended) {
       return ForEach(stream, kCount, PlainAddAcrossElements{base});
     case Bug::kReadOfAtomicSum:
       return ForEachBlock(stream, kBlocks, ReadOfAtomicSum{base});
+    case Bug::kResetOfSharedSum:
+      return ForEachBlock(stream, kBlocks, ResetOfSharedSum{base});
+    case Bug::kResetOfDeviceSum:
+      return ForEach(stream, kCount, ResetOfDeviceSum{base});
+    case Bug::kReadAfterShuffle:
+      return ForEachBlock(stream, kBlocks, ReadAfterShuffle{base});
     case Bug::kUnwrittenShared:
       return ForEachBlock(stream, kBlocks, UnwrittenShared{base});
     case Bug::kUnwrittenDevice: {
