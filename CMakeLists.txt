@@ -16,6 +16,7 @@ add_subdirectory(base)
 add_subdirectory(proto)
 # Devices and kernels.
 add_subdirectory(kernels/device)
+add_subdirectory(kernels/diffuse)
 add_subdirectory(kernels/merge)
 add_subdirectory(kernels/reion)
 

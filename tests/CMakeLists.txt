@@ -15,6 +15,7 @@ target_link_libraries(hearth_test_data PUBLIC hearth_test_support PRIVATE hearth
 
 add_subdirectory(base)
 add_subdirectory(kernels/device)
+add_subdirectory(kernels/diffuse)
 add_subdirectory(kernels/merge)
 add_subdirectory(kernels/reion)
 add_subdirectory(server/runtime)

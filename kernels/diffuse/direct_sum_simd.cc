@@ -191,7 +191,8 @@ void SumRun(const RunSums& sums, int64_t run_index, int64_t first_index, int64_t
   const Lanes& weights = run.shares_b ? tile.occupancy : damped;
   for (int32_t first = run.first; first < run.first + run.count; first += kTile) {
     LoadTile(sums, run, first, tile);
-    for (int axis = 0; tabulated && axis < 3; ++axis) tables[axis].Fill(tile.place[axis], tile.count);
+    for (int axis = 0; tabulated && axis < 3; ++axis)
+      tables[axis].Fill(tile.place[axis], tile.count);
     for (size_t i = 0; i < mates.size(); ++i) {
       const Miller& m = mates[i];
       if (!run.shares_b) Weigh(tile, m, damped);

@@ -94,7 +94,8 @@ struct FindBins {
 
   __host__ __device__ void operator()(int64_t i) const {
     const Fractional place = places[atoms[i]];
-    const uint32_t line = BinOf(place.x, shape.x, bins.x) * bins.y + BinOf(place.y, shape.y, bins.y);
+    const uint32_t line =
+        BinOf(place.x, shape.x, bins.x) * bins.y + BinOf(place.y, shape.y, bins.y);
     keys[i] = line * bins.z + BinOf(place.z, shape.z, bins.z);
     order[i] = static_cast<int32_t>(i);
   }
@@ -354,9 +355,9 @@ void AddElements(Stream& stream, const ElementPlan& plan, const SpectrumLayout& 
     ForEach(stream, grid.count, FindBins{plan.shape, bins, atoms, places, keys, order}, /*cost=*/8);
     SortPairs(stream, keys, order, std::bit_width(static_cast<uint64_t>(bins.cells())));
     ForEach(stream, starts.size(), FindStarts{keys, starts}, /*cost=*/32);
-    const BinnedAtoms binned{
-        plan.shape, bins, starts, order, atoms, plan.weights.span().subspan(grid.first, grid.count),
-        places};
+    const BinnedAtoms binned{plan.shape, bins,  starts,
+                             order,      atoms, plan.weights.span().subspan(grid.first, grid.count),
+                             places};
 #ifdef HEARTH_SIMT
     if (stream.kind() != DeviceKind::kCpu) {
       Buffer<float> cells = stream.Allocate<float>(plan.shape.cells());

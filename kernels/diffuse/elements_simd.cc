@@ -27,7 +27,8 @@ void TabulateAtoms(const Window& window, const BinnedAtoms& binned, AtomPoints* 
   const GridShape shape = binned.shape;
   for (int64_t i = begin; i < end; ++i) {
     constexpr int kAhead = 16;
-    if (i + kAhead < end) __builtin_prefetch(&binned.places[binned.atoms[binned.order[i + kAhead]]]);
+    if (i + kAhead < end)
+      __builtin_prefetch(&binned.places[binned.atoms[binned.order[i + kAhead]]]);
     const int32_t atom = binned.order[i];
     const Fractional& place = binned.places[binned.atoms[atom]];
     const Window::Reach along_x = Window::ReachOf(place.x, shape.x);

@@ -68,9 +68,9 @@ absl::Status CheckScatterers(const Scatterers& scatterers) {
     }
     if (!std::isfinite(static_cast<float>(atom.occupancy)) ||
         !std::isfinite(atom.b + atom.u.At({1, 1, 1}))) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the occupancy (", atom.occupancy, "), B (", atom.b, ") or U of atom ",
-                       number, " is not a finite number"));
+      return absl::InvalidArgumentError(absl::StrCat("the occupancy (", atom.occupancy, "), B (",
+                                                     atom.b, ") or U of atom ", number,
+                                                     " is not a finite number"));
     }
   }
   return absl::OkStatus();

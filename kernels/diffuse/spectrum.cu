@@ -110,10 +110,11 @@ absl::Status Sphere::Check() const {
   }
   const double index = std::max({cell.a, cell.b, cell.c}) / d_min;
   if (index <= kMostIndex && MostLanes() <= kMostLanes) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat(
-      "the grid is too large: a cell of ", edges, " at d_min = ", d_min, " Å has about ", Count(),
-      " reflections in P 1 and indices up to ", std::floor(index), ", where the limits are ",
-      kMostLanes, " with padding and ", kMostIndex, "; raise d_min, or collapse to a smaller cell"));
+  return absl::InvalidArgumentError(
+      absl::StrCat("the grid is too large: a cell of ", edges, " at d_min = ", d_min,
+                   " Å has about ", Count(), " reflections in P 1 and indices up to ",
+                   std::floor(index), ", where the limits are ", kMostLanes, " with padding and ",
+                   kMostIndex, "; raise d_min, or collapse to a smaller cell"));
 }
 
 double Sphere::Count() const {

@@ -1,6 +1,6 @@
 // The pruned transform makes two passes. The first takes each plane of one x along z, with y in the
-// lanes and two real lines in each complex one, and then along y, with l in the lanes. It keeps only
-// the spectrum's columns. The second takes each column along x, weights it and adds it.
+// lanes and two real lines in each complex one, and then along y, with l in the lanes. It keeps
+// only the spectrum's columns. The second takes each column along x, weights it and adds it.
 
 #include <algorithm>
 #include <cstring>

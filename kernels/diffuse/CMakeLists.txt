@@ -1,0 +1,14 @@
+hearth_kernels(hearth_diffuse_kernels
+  SOURCES
+    crystal.cc
+    direct_sum.cu
+    direct_sum_simd.cc
+    elements.cu
+    elements_simd.cc
+    form_factor_tables.cc
+    plan.cc
+    reflections.cu
+    spectrum.cu
+    spectrum_simd.cc
+    structure_factors.cu
+)
