@@ -6,6 +6,10 @@ hearth_kernels(hearth_diffuse_kernels
     elements.cu
     elements_simd.cc
     form_factor_tables.cc
+    gaussian_levels.cc
+    gaussian_terms.cc
+    gaussians.cu
+    gaussians_simd.cc
     plan.cc
     reflections.cu
     spectrum.cu
