@@ -51,6 +51,18 @@ class Spline {
     return a * y_[i] + b * y_[i + 1] + bend * gap * gap / 6;
   }
 
+  std::vector<double> Cubics() const {
+    std::vector<double> cubics;
+    for (size_t i = 0; i + 1 < x_.size(); ++i) {
+      const double gap = x_[i + 1] - x_[i];
+      const double slope =
+          (y_[i + 1] - y_[i]) / gap - gap * (2 * curvature_[i] + curvature_[i + 1]) / 6;
+      cubics.insert(cubics.end(), {y_[i], slope, curvature_[i] / 2,
+                                   (curvature_[i + 1] - curvature_[i]) / (6 * gap)});
+    }
+    return cubics;
+  }
+
  private:
   std::span<const double> x_;
   std::vector<double> y_;
@@ -215,6 +227,10 @@ void Anisotropy::Apply(std::span<double> values) const {
   }
   for (size_t i = 0; i < values.size(); ++i)
     values[i] = sums[points_[i].orbit] / orbit_sizes_[points_[i].orbit];
+}
+
+std::vector<double> Anisotropy::Cubics(std::vector<double> means) const {
+  return Spline(knots_, std::move(means)).Cubics();
 }
 
 absl::StatusOr<std::vector<double>> AnisotropicData(const CommonData& data,

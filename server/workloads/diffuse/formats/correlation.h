@@ -49,6 +49,12 @@ Correlation CorrelateValues(std::span<const double> first, std::span<const doubl
 // over the Laue group. Safe to use from any thread.
 class Anisotropy {
  public:
+  struct Point {
+    double radius = 0;  // |s| over the thickness of a shell.
+    int32_t shell = 0;  // Among those that are not empty.
+    int32_t orbit = 0;  // Shared with the index's equivalents.
+  };
+
   // Fails if the cell lacks the symmetry of `laue`, or the indices span fewer than four shells.
   static absl::StatusOr<Anisotropy> Create(std::span<const crystal::Miller> indices,
                                            const crystal::Cell& cell,
@@ -57,13 +63,14 @@ class Anisotropy {
   // `values` has one for each index.
   void Apply(std::span<double> values) const;
 
- private:
-  struct Point {
-    double radius = 0;  // |s| over the thickness of a shell.
-    int32_t shell = 0;  // Among those that are not empty.
-    int32_t orbit = 0;  // Shared with the index's equivalents.
-  };
+  // The parts of Apply, for a kernel that does the same.
+  const std::vector<Point>& points() const { return points_; }
+  const std::vector<double>& knots() const { return knots_; }
+  // The spline through a mean for each shell, as four coefficients for each gap between knots:
+  // those of the powers 0 to 3 of the distance from the gap's start.
+  std::vector<double> Cubics(std::vector<double> means) const;
 
+ private:
   std::vector<Point> points_;
   std::vector<double> knots_;  // The radius of each shell.
   std::vector<double> shell_sizes_;
