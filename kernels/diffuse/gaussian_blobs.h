@@ -45,13 +45,20 @@ struct BlobTerm {
 struct Blob {
   std::array<int32_t, 3> point;  // The atom is at point + offset.
   std::array<float, 3> offset;
-  float reach;   // Along x.
-  float half_y;  // Of the rectangle round the section at x = 0. It moves as the first term's
-  float half_z;  // centre does.
-  int32_t terms;
+  float per_reach;  // The reciprocal of its reach along x.
+  float half_y;     // Of the rectangle round its section at x = 0.
+  float half_z;
+  float y_by_x;  // How that moves.
+  float z_by_x;
+  int16_t terms;
+  bool sheared;  // Whether any term has a y_by_z.
 
-  // The size of the section at x over that at 0, for |x| <= reach.
-  __host__ __device__ float Taper(float x) const { return sqrtf(1 - (x / reach) * (x / reach)); }
+  __host__ __device__ bool Reaches(float x) const { return fabsf(x * per_reach) < 1; }
+
+  // The size of the section at an x that it reaches, over that at 0.
+  __host__ __device__ float Taper(float x) const {
+    return sqrtf(1 - (x * per_reach) * (x * per_reach));
+  }
 };
 
 // Boxes of points, numbered with x fastest and z slowest.

@@ -92,7 +92,7 @@ struct GatherBricks {
       const float x = static_cast<float>(corner[0] - blob.point[0]) - blob.offset[0];
       const float y = static_cast<float>(corner[1] - blob.point[1]) - blob.offset[1];
       const float z = static_cast<float>(corner[2] - blob.point[2]) - blob.offset[2];
-      const bool touches = first + lane < end && Touches(blob, terms[0], x, y, z);
+      const bool touches = first + lane < end && Touches(blob, x, y, z);
       const unsigned touching = __ballot_sync(0xffffffff, touches);
       if (touching == 0) continue;
       if (touches) {
@@ -110,19 +110,18 @@ struct GatherBricks {
   }
 
   // Whether any of the blob's sections meets the brick. It may err towards yes.
-  __device__ static bool Touches(const Blob& blob, const BlobTerm& widest, float x, float y,
-                                 float z) {
+  __device__ static bool Touches(const Blob& blob, float x, float y, float z) {
     constexpr float kHalfX = (kX - 1) / 2.0F;
     constexpr float kHalfY = (kY - 1) / 2.0F;
     constexpr float kHalfZ = (kZ - 1) / 2.0F;
     const float middle = x + kHalfX;
     const float nearest = fmaxf(fabsf(middle) - kHalfX, 0);
-    if (!(nearest < blob.reach)) return false;
+    if (!blob.Reaches(nearest)) return false;
     const float taper = blob.Taper(nearest);
-    return fabsf(y + kHalfY - widest.y_by_x * middle) <=
-               taper * blob.half_y + fabsf(widest.y_by_x) * kHalfX + kHalfY &&
-           fabsf(z + kHalfZ - widest.z_by_x * middle) <=
-               taper * blob.half_z + fabsf(widest.z_by_x) * kHalfX + kHalfZ;
+    return fabsf(y + kHalfY - blob.y_by_x * middle) <=
+               taper * blob.half_y + fabsf(blob.y_by_x) * kHalfX + kHalfY &&
+           fabsf(z + kHalfZ - blob.z_by_x * middle) <=
+               taper * blob.half_z + fabsf(blob.z_by_x) * kHalfX + kHalfZ;
   }
 
   __device__ static void Add(const Staged& atom, int i, int k, Sums& sums) {

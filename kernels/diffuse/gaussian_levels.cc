@@ -36,7 +36,7 @@ constexpr Allowance kRounding = {4e-5, 2e-4};
 // The error that an atom's cut leaves at high resolution, in units of Level::cut. Measured.
 constexpr double kRipple = 0.1;
 // At low resolution the lost tails add in phase. This is in units of the mean weight.
-constexpr double kHighestCut = 3e-6;
+constexpr double kHighestCut = 5e-6;
 
 // Each sample of |s| is 2^(-1/4) of the one before. A level's errors are checked at this many.
 constexpr int kSamplesPerOctave = 4;
@@ -289,10 +289,13 @@ class Chooser {
       const double sharpest = group.least_b + census_.kinds[group.kind].terms.back().b;
       blur = std::max(blur, kBPerVariance / (4 * period * period) - sharpest);
     }
+    // Above a rate of 2, the aliases are about as near to every index as to the worst.
+    const double breadth = 4 * std::log(std::max(1.0, period / (2 * S(first)) - 1));
     for (int m = first; m < first + kSamplesPerLevel; ++m) {
       const double s = S(m);
       const double alias = period - s;
-      const double excess = LogPower(groups, alias, Power::kMost) - LogAllowed(kAliasing, m);
+      const double excess =
+          LogPower(groups, alias, Power::kMost) + breadth - LogAllowed(kAliasing, m);
       blur = std::max(blur, 2 * excess / (alias * alias - s * s));
     }
     return blur;
@@ -359,8 +362,8 @@ class Chooser {
     const double sheared = sphere_.cell.alpha == 90 ? group.anisotropic / group.atoms : 1;
     const double vectors = std::max(1.0, 0.45 + pi / 4 * box[1] / 16);
     const double rows = pi / 4 * box[2];
-    const double vector = terms * (3 + 6 * sheared) + rows * (1.5 + 0.3 * terms * sheared);
-    return group.atoms * (40 + 10 * terms + box[0] * (10 + 3 * terms + vectors * vector));
+    const double vector = terms * (3 + 5 * sheared) + rows * (2 + 0.2 * terms * sheared);
+    return group.atoms * (70 + 15 * terms + box[0] * (25 + 5 * terms + vectors * vector));
   }
 
   const Sphere& sphere_;

@@ -17,7 +17,7 @@ struct GaussianTerm {
 inline constexpr int kMostGaussianTerms = FormFactor::kMostTerms + 1;
 
 // Of a form factor, at any s within the resolution limit.
-inline constexpr double kTermsTolerance = 4e-6;
+inline constexpr double kTermsTolerance = 1e-5;
 
 // The fewest terms that follow `factor` as far as d_min, widest first. Tables are made for much
 // higher resolution than a protein reaches, so three or four usually do. That also removes pairs

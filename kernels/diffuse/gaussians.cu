@@ -119,7 +119,7 @@ struct MakeBlobs {
     blob.offset = {static_cast<float>(at.x * grid.x - blob.point[0]),
                    static_cast<float>(at.y * grid.y - blob.point[1]),
                    static_cast<float>(at.z * grid.z - blob.point[2])};
-    blob.terms = kind.terms;
+    blob.terms = static_cast<int16_t>(kind.terms);
     for (int t = 0; t < kind.terms; ++t) {
       Covariance c = atom.covariance;
       for (int k = 0; k < 6; ++k) c[k] += kind.excess_b[t] * unit[k];
@@ -136,6 +136,8 @@ struct MakeBlobs {
       constexpr float kExponent = -std::numbers::log2e_v<float> / 2;
       constexpr float kUnitPeak = 0.063493636F;  // (2 pi)^(-3/2).
       constexpr float kRoundingOfNoShear = 2e-7F;
+      const bool sheared = fabsf(shear * per_z) > kRoundingOfNoShear;
+      blob.sheared |= sheared;
       terms[i * stride + t] = {
           .peak = kUnitPeak * atom.weight * kind.a[t] * sqrtf(per_x * per_y * per_z),
           .xx = kExponent * per_x,
@@ -143,11 +145,13 @@ struct MakeBlobs {
           .yy = kExponent * per_y,
           .z_by_x = z_by_x,
           .y_by_x = y_by_x,
-          .y_by_z = fabsf(shear * per_z) < kRoundingOfNoShear ? 0 : shear * per_z};
+          .y_by_z = sheared ? shear * per_z : 0};
       if (t == 0) {
-        blob.reach = sqrtf(atom.squared_cut * c[0]);
+        blob.per_reach = sqrtf(per_x / atom.squared_cut);
         blob.half_y = sqrtf(atom.squared_cut * of_any_y);
         blob.half_z = sqrtf(atom.squared_cut * of_z);
+        blob.y_by_x = y_by_x;
+        blob.z_by_x = z_by_x;
       }
     }
     blobs[i] = blob;
@@ -199,11 +203,11 @@ struct ScatterBlob {
     const Blob blob = from.blobs[index];
     const BlobTerm* terms = &from.terms[index * from.stride];
     const GridShape& grid = from.grid;
-    for (int i = Above(blob.offset[0] - blob.reach);; ++i) {
+    for (int i = -from.reach[0]; i <= from.reach[0]; ++i) {
       const float x = static_cast<float>(i) - blob.offset[0];
-      if (!(fabsf(x) <= blob.reach)) return;
-      const float centre_y = blob.offset[1] + terms[0].y_by_x * x;
-      const float centre_z = blob.offset[2] + terms[0].z_by_x * x;
+      if (!blob.Reaches(x)) continue;
+      const float centre_y = blob.offset[1] + blob.y_by_x * x;
+      const float centre_z = blob.offset[2] + blob.z_by_x * x;
       const float half_y = blob.Taper(x) * blob.half_y;
       const float half_z = blob.Taper(x) * blob.half_z;
       const int64_t plane = int64_t{WrapPoint(blob.point[0] + i, grid.x)} * grid.y;

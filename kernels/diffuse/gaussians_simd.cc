@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <span>
 
 #include "kernels/diffuse/gaussian_blobs.h"
 
@@ -21,6 +22,10 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Tag = hn::CappedTag<float, Plane::kOverhang>;
 using Vector = hn::Vec<Tag>;
 constexpr int kWidth = static_cast<int>(hn::MaxLanes(Tag()));
+
+// Finding a section is a long chain of steps, and so is adding one. This many are found before any
+// is added, so that the processor can overlap them.
+constexpr int kBatch = 64;
 
 HWY_INLINE Vector All(float value) { return hn::Set(Tag(), value); }
 HWY_INLINE Vector From(float first) { return All(first) + hn::Iota(Tag(), 0); }
@@ -70,6 +75,9 @@ struct Section {
   int row;
   int vectors;
   int rows;
+  const BlobTerm* terms;
+  int16_t count;
+  bool sheared;
 };
 
 // For terms that are a Gaussian along y times one along z.
@@ -80,6 +88,7 @@ HWY_INLINE void AddUpright(const Torus& torus, const Section& section, const Blo
   for (int done = 0; done < section.rows; done += kWidth) {
     HWY_ALIGN std::array<std::array<float, kWidth>, kTerms> heights;
     const Vector z = From(section.z + static_cast<float>(done));
+#pragma GCC unroll 4
     for (int t = 0; t < kTerms; ++t) {
       const Vector u = hn::NegMulAdd(All(terms[t].z_by_x), x, z);
       const Vector exponent = hn::MulAdd(All(terms[t].zz) * u, u, All(terms[t].xx) * (x * x));
@@ -89,11 +98,14 @@ HWY_INLINE void AddUpright(const Torus& torus, const Section& section, const Blo
     for (int across = 0; across < section.vectors * kWidth; across += kWidth) {
       std::array<Vector, kTerms> profiles;
       const Vector y = From(section.y + static_cast<float>(across));
+#pragma GCC unroll 4
       for (int t = 0; t < kTerms; ++t) {
         const Vector v = hn::NegMulAdd(All(terms[t].y_by_x), x, y);
         profiles[t] = Exp2(All(terms[t].yy) * v * v, kLeast);
       }
       int64_t at = torus.At(section.column + across, section.row + done);
+// Unrolled, it would shuffle each height out of a register.
+#pragma GCC unroll 1
       for (int row = 0; row < rows; ++row, at = torus.Next(at)) {
         Vector sum = hn::LoadU(Tag(), torus.values + at);
         for (int t = 0; t < kTerms; ++t) sum = hn::MulAdd(All(heights[t][row]), profiles[t], sum);
@@ -120,6 +132,7 @@ HWY_INLINE void AddSheared(const Torus& torus, const Section& section, const Blo
     Vectors centres;
     Vectors bends;
     std::array<Vectors, 2> ratios;  // Going up, and going down.
+#pragma GCC unroll 4
     for (int t = 0; t < kTerms; ++t) {
       const BlobTerm& term = terms[t];
       const Vector u = hn::NegMulAdd(All(term.z_by_x), x, z);
@@ -145,6 +158,7 @@ HWY_INLINE void AddSheared(const Torus& torus, const Section& section, const Blo
       for (int left = side == 0 ? section.rows - middle - 1 : middle; left > 0; --left) {
         at = side == 0 ? torus.Next(at) : torus.Previous(at);
         sum = hn::LoadU(Tag(), torus.values + at);
+#pragma GCC unroll 4
         for (int t = 0; t < kTerms; ++t) {
           values[t] = hn::MulAdd(values[t], ratios[side][t], All(0x1p-110F));
           ratios[side][t] = hn::MulAdd(ratios[side][t], bends[t], All(0x1p-110F));
@@ -166,53 +180,61 @@ HWY_INLINE bool GrowsLittle(const Section& section, const BlobTerm& term) {
 }
 
 template <int kTerms>
-HWY_INLINE void AddTerms(const Torus& torus, Section section, const BlobTerm* terms) {
-  bool upright = true;
-  for (int t = 0; t < kTerms; ++t) upright &= terms[t].y_by_z == 0;
-  if (upright) return AddUpright<kTerms>(torus, section, terms);
+HWY_INLINE void AddTerms(const Torus& torus, const Section& section, const BlobTerm* terms) {
+  if (!section.sheared) return AddUpright<kTerms>(torus, section, terms);
 
   // A long, slanting section is taken a row at a time.
   bool whole = true;
   for (int t = 0; t < kTerms; ++t) whole &= GrowsLittle(section, terms[t]);
-  const int parts = whole ? 1 : section.rows;
-  if (!whole) section.rows = 1;
-  for (int part = 0; part < parts; ++part, ++section.row, ++section.z) {
-    AddSheared<kTerms>(torus, section, terms);
+  Section part = section;
+  if (!whole) part.rows = 1;
+  for (int done = 0; done < section.rows; done += part.rows) {
+    part.row = section.row + done;
+    part.z = section.z + static_cast<float>(done);
+    AddSheared<kTerms>(torus, part, terms);
   }
 }
 
-HWY_INLINE void AddBlob(const Torus& torus, const Blob& blob, const BlobTerm* terms, float x) {
+HWY_NOINLINE void AddSections(const Torus torus, std::span<const Section> sections) {
+  for (const Section& section : sections) {
+    for (int done = 0; done < section.count; done += 4) {
+      const BlobTerm* terms = section.terms + done;
+      switch (section.count - done) {
+        case 1:
+          AddTerms<1>(torus, section, terms);
+          break;
+        case 2:
+          AddTerms<2>(torus, section, terms);
+          break;
+        case 3:
+          AddTerms<3>(torus, section, terms);
+          break;
+        default:
+          AddTerms<4>(torus, section, terms);
+      }
+    }
+  }
+}
+
+HWY_INLINE Section SectionOf(const Blob& blob, const BlobTerm* terms, float x) {
   const float taper = blob.Taper(x);
-  const float centre_y = blob.offset[1] + terms[0].y_by_x * x;
-  const float centre_z = blob.offset[2] + terms[0].z_by_x * x;
+  const float centre_y = blob.offset[1] + blob.y_by_x * x;
+  const float centre_z = blob.offset[2] + blob.z_by_x * x;
   const float first_z = std::ceil(centre_z - taper * blob.half_z);
   const float last_z = std::floor(centre_z + taper * blob.half_z);
   // The lanes that are to spare go equally to both sides.
   const int vectors = static_cast<int>(taper * blob.half_y * (2.0F / kWidth)) + 1;
   const float first_y = std::ceil(centre_y - static_cast<float>(vectors) * (kWidth / 2.0F));
-  const Section section = {.x = x,
-                           .y = first_y - blob.offset[1],
-                           .z = first_z - blob.offset[2],
-                           .column = blob.point[1] + static_cast<int>(first_y),
-                           .row = blob.point[2] + static_cast<int>(first_z),
-                           .vectors = vectors,
-                           .rows = static_cast<int>(last_z - first_z) + 1};
-  if (section.rows < 1) return;
-  for (int done = 0; done < blob.terms; done += 4) {
-    switch (blob.terms - done) {
-      case 1:
-        AddTerms<1>(torus, section, terms + done);
-        break;
-      case 2:
-        AddTerms<2>(torus, section, terms + done);
-        break;
-      case 3:
-        AddTerms<3>(torus, section, terms + done);
-        break;
-      default:
-        AddTerms<4>(torus, section, terms + done);
-    }
-  }
+  return {.x = x,
+          .y = first_y - blob.offset[1],
+          .z = first_z - blob.offset[2],
+          .column = blob.point[1] + static_cast<int>(first_y),
+          .row = blob.point[2] + static_cast<int>(first_z),
+          .vectors = vectors,
+          .rows = static_cast<int>(last_z - first_z) + 1,
+          .terms = terms,
+          .count = blob.terms,
+          .sheared = blob.sheared};
 }
 
 bool FillPlane(const Blobs& blobs, int x, const Plane& plane) {
@@ -220,17 +242,32 @@ bool FillPlane(const Blobs& blobs, int x, const Plane& plane) {
   const Torus torus = {plane.values, plane.stride, plane.stride * grid.z, grid.y, grid.z};
   const int low = x - blobs.reach[0];
   const int high = x + blobs.reach[0];
+  const auto distance = [&](int64_t i, int image) {
+    const Blob& blob = blobs.blobs[i];
+    return static_cast<float>(x - image - blob.point[0]) - blob.offset[0];
+  };
   bool touched = false;
   for (int band = 0; band < blobs.bins.count.z; ++band) {
     const int32_t* starts = &blobs.starts[int64_t{band} * grid.x];
     for (int image = low - WrapPoint(low, grid.x); image <= high; image += grid.x) {
-      const int64_t end = starts[std::min(high - image + 1, grid.x)];
-      for (int64_t i = starts[std::max(low - image, 0)]; i < end; ++i) {
-        const Blob& blob = blobs.blobs[i];
-        const float distance = static_cast<float>(x - image - blob.point[0]) - blob.offset[0];
-        if (!(std::fabs(distance) < blob.reach)) continue;
-        AddBlob(torus, blob, &blobs.terms[i * blobs.stride], distance);
-        touched = true;
+      const int32_t end = starts[std::min(high - image + 1, grid.x)];
+      for (int32_t next = starts[std::max(low - image, 0)]; next < end;) {
+        std::array<int32_t, kBatch> near;
+        int count = 0;
+        for (; next < end && count < kBatch; ++next) {
+          near[count] = next;
+          count += blobs.blobs[next].Reaches(distance(next, image)) ? 1 : 0;
+        }
+        std::array<Section, kBatch> sections;
+        for (int k = 0; k < count; ++k) {
+          const int64_t i = near[k];
+          const BlobTerm* terms = &blobs.terms[i * blobs.stride];
+          __builtin_prefetch(terms);
+          __builtin_prefetch(terms + blobs.stride - 1);
+          sections[k] = SectionOf(blobs.blobs[i], terms, distance(i, image));
+        }
+        AddSections(torus, std::span(sections).first(count));
+        touched |= count > 0;
       }
     }
   }
