@@ -16,3 +16,7 @@ hearth_kernels(hearth_diffuse_kernels
     spectrum_simd.cc
     structure_factors.cu
 )
+
+set(data ${PROJECT_SOURCE_DIR}/data/diffuse)
+install(FILES ${data}/LICENSE.cctbx ${data}/README.md
+  DESTINATION share/doc/hearth/form-factors COMPONENT programs)

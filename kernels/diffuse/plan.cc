@@ -30,9 +30,9 @@ absl::Status CheckSettings(const Settings& settings) {
                                                    ", but must be from ", Settings::kLeastRate,
                                                    " to ", Settings::kMostRate));
   }
-  if (settings.noise && !(*settings.noise > 0 && *settings.noise < 1)) {
+  if (settings.noise && !(*settings.noise >= 0 && *settings.noise < 1)) {
     return absl::InvalidArgumentError(
-        absl::StrCat("the noise is ", *settings.noise, ", but must be above 0 and below 1"));
+        absl::StrCat("the noise is ", *settings.noise, ", but must be at least 0 and below 1"));
   }
   return absl::OkStatus();
 }

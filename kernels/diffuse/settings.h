@@ -24,7 +24,7 @@ struct Settings {
   Path path = Path::kAuto;
   // Grids are spaced by d_min / (2 rate) or less. Each path has its own default.
   std::optional<double> rate;
-  // In (0, 1): the error allowed in moving a wide Gaussian to a coarser grid. See gaussians.h.
+  // In [0, 1): the error allowed in moving a wide Gaussian to a coarser grid. See gaussians.h.
   std::optional<double> noise;
 };
 

@@ -1,3 +1,3 @@
 hearth_device_test(structure_factors_test
-  SOURCES structure_factors_test.cc
+  SOURCES gaussians_test.cc structure_factors_test.cc
   KERNELS hearth_diffuse_kernels)

@@ -12,14 +12,13 @@
 #include "hwy/targets.h"
 #include "kernels/diffuse/density_map.h"
 #include "kernels/diffuse/elements.h"
-#include "tests/support/device_test.h"
+#include "tests/kernels/diffuse/cases.h"
 
 namespace hearth::diffuse {
 namespace {
 
 using ::absl::StatusCode;
 using testing::FailsWith;
-using Values = std::vector<std::complex<double>>;
 
 constexpr double kTurn = 2 * std::numbers::pi;
 
@@ -41,31 +40,6 @@ const std::vector<SymmetryOperator> kScrew = {
     {.rotation = {{{-1, 0, 0}, {0, -1, 0}, {0, 0, 1}}}, .translation = {0, 0, 12}},
     {.rotation = {{{-1, 1, 0}, {-1, 0, 0}, {0, 0, 1}}}, .translation = {0, 0, 16}},
     {.rotation = {{{0, 1, 0}, {-1, 1, 0}, {0, 0, 1}}}, .translation = {0, 0, 20}}};
-
-struct Case {
-  Crystal crystal;
-  std::vector<Miller> indices;
-  Scatterers scatterers;
-  std::vector<double> xyz;
-};
-
-// Every `step`th index with h >= 0, so l has both signs.
-std::vector<Miller> IndicesTo(const Cell& cell, double d_min, int step = 1) {
-  const Miller most = Sphere{cell, d_min}.Limits();
-  const Symmetric3 metric = cell.ReciprocalMetric();
-  std::vector<Miller> indices;
-  int seen = 0;
-  for (int h = 0; h <= most.h; ++h) {
-    for (int k = -most.k; k <= most.k; ++k) {
-      for (int l = -most.l; l <= most.l; ++l) {
-        const double s_squared = metric.At({h, k, l});
-        if (s_squared == 0 || s_squared * d_min * d_min > 1) continue;
-        if (seen++ % step == 0) indices.push_back({h, k, l});
-      }
-    }
-  }
-  return indices;
-}
 
 // Each kind has its own B. The atoms lie up to `reach` Å from the origin along each axis.
 Case RandomCase(const Crystal& crystal, double d_min, int atoms, unsigned seed, int step = 1,
@@ -116,66 +90,6 @@ Values ByDefinition(const Case& c) {
   }
   return values;
 }
-
-double R(const Values& found, const Values& expected) {
-  double error = 0;
-  double total = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    error += std::abs(found.at(i) - expected[i]);
-    total += std::abs(expected[i]);
-  }
-  return error / total;
-}
-
-void ExpectAccurate(const Values& found, const Values& expected) {
-  EXPECT_LT(R(found, expected), 1e-4);
-  double worst = 0;
-  double power = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    worst = std::max(worst, std::abs(found.at(i) - expected[i]));
-    power += std::norm(expected[i]);
-  }
-  EXPECT_LT(worst / std::sqrt(power / expected.size()), 2e-3);
-}
-
-class StructureFactors : public testing::DeviceTest {
- protected:
-  template <class T>
-  Values ReadValues(const Buffer<T>& f) {
-    Values values;
-    for (const T& value : Read(f)) values.emplace_back(value.re, value.im);
-    return values;
-  }
-
-  static Frame FrameOf(const Case& c, const Buffer<double>& xyz) {
-    return {.precise_xyz = xyz, .to_fractional = c.crystal.cell.ToFractional()};
-  }
-
-  Values Exact(const Case& c, decltype(&DirectSum) sum = &DirectSum) {
-    const Buffer<double> xyz = stream().ToDevice(c.xyz);
-    const Buffer<Miller> indices = stream().ToDevice(c.indices);
-    const DirectPlan plan = MakeDirectPlan(stream(), c.crystal, c.scatterers);
-    return ReadValues(sum(stream(), plan, FrameOf(c, xyz), indices));
-  }
-
-  Values Compute(const Case& c, const Settings& settings, const Frame& frame) {
-    const Reflections reflections = MakeReflections(stream(), c.crystal, c.indices).value();
-    const Plan plan = MakePlan(stream(), reflections, c.scatterers, settings).value();
-    Buffer<Complex> f = stream().Allocate<Complex>(reflections.size());
-    ComputeStructureFactors(stream(), reflections, plan, frame, f);
-    return ReadValues(f);
-  }
-
-  Values Compute(const Case& c, const Settings& settings = {.path = Path::kElement}) {
-    const Buffer<double> xyz = stream().ToDevice(c.xyz);
-    return Compute(c, settings, FrameOf(c, xyz));
-  }
-
-  absl::StatusOr<Plan> PlanFor(const Case& c, const Settings& settings) {
-    return MakePlan(stream(), MakeReflections(stream(), c.crystal, c.indices).value(), c.scatterers,
-                    settings);
-  }
-};
 
 TEST_P(StructureFactors, OfRockSaltAreFourTimesASumOrADifference) {
   Case salt{.crystal = {{5.64, 5.64, 5.64},
@@ -296,7 +210,7 @@ TEST_P(StructureFactors, RefuseWhatCannotBeComputed) {
   Case c = RandomCase({{5, 5, 5}}, 2, 9, 7);
   EXPECT_TRUE(refused(MakeReflections(stream(), c.crystal, {}), "no reflections"));
   EXPECT_TRUE(refused(PlanFor(c, {.rate = 1}), "the rate is 1,"));
-  EXPECT_TRUE(refused(PlanFor(c, {.noise = 0}), "the noise is 0,"));
+  EXPECT_TRUE(refused(PlanFor(c, {.noise = 1}), "the noise is 1,"));
   c.scatterers.atoms[3].b = 40;
   EXPECT_TRUE(refused(PlanFor(c, {.path = Path::kElement}), "share one isotropic B"));
   c.scatterers.atoms[3].b = std::nan("");
