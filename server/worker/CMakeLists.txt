@@ -7,7 +7,7 @@ add_library(hearth_worker executor.cc self_test.cc worker.cc)
 target_link_libraries(hearth_worker PUBLIC ${workloads} hearth_version)
 
 add_library(hearth_worker_main OBJECT main.cc)
-target_link_libraries(hearth_worker_main PUBLIC hearth_worker)
+target_link_libraries(hearth_worker_main PUBLIC hearth_worker hearth_diffuse_formats)
 
 add_executable(hearth-worker)
 target_link_libraries(hearth-worker PRIVATE hearth_worker_main ${HEARTH_WORKLOAD_KERNELS})

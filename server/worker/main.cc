@@ -11,6 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "base/version.h"
 #include "server/worker/worker.h"
+#include "server/workloads/diffuse/formats/chemfiles.h"
 
 namespace hearth {
 namespace {
@@ -42,6 +43,12 @@ bool Parse(const std::vector<std::string>& words, Arguments& arguments) {
 int Probe() {
   Inventory inventory = FindDevices();
   inventory.findings.push_back({.subject = "gemmi", .found = true, .detail = GEMMI_VERSION});
+  const absl::StatusOr<std::string> chemfiles = diffuse::formats::ChemfilesVersion();
+  inventory.findings.push_back(
+      {.subject = "chemfiles",
+       .found = chemfiles.ok(),
+       .detail = chemfiles.value_or("TRR, DCD and NetCDF trajectories cannot be read"),
+       .advice = chemfiles.ok() ? "" : diffuse::formats::kChemfilesAdvice});
   internal::Probe probe;
   probe.set_version(Version());
   for (const DeviceInfo& device : inventory.devices) *probe.add_devices() = DeviceMessage(device);

@@ -14,5 +14,7 @@ add_library(hearth_diffuse_formats
   structure.cc
   trajectory.cc
   xtc.cc)
+# File by file, most of the time to compile would go on the same headers.
+set_target_properties(hearth_diffuse_formats PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(hearth_diffuse_formats SYSTEM PRIVATE ${GEMMI_INCLUDE_DIR})
 target_link_libraries(hearth_diffuse_formats PUBLIC hearth_crystal PRIVATE hearth_runtime ${CMAKE_DL_LIBS})

@@ -49,9 +49,7 @@ absl::StatusOr<Api> LoadApi() {
   bind(api.cell_matrix, "chfl_cell_matrix");
   if (!complete) {
     return absl::FailedPreconditionError(
-        Concat("TRR, DCD and NetCDF files need chemfiles (", ::dlerror(),
-               "); run scripts/setup.sh, and make install if hearth is installed, then "
-               "restart the daemon"));
+        Concat("TRR, DCD and NetCDF files need chemfiles (", ::dlerror(), "); ", kChemfilesAdvice));
   }
   // It would print every error that it also returns.
   api.set_warning_callback([](const char* /*message*/) {});

@@ -16,6 +16,9 @@ namespace hearth::diffuse::formats {
 // About what chemfiles holds for each atom of a frame, with the copies of the file's bytes.
 constexpr int64_t kChemfilesBytesPerAtom = 320;
 
+constexpr const char* kChemfilesAdvice =
+    "run scripts/setup.sh, and make install if hearth is installed; then restart the daemon";
+
 // FAILED_PRECONDITION, with the way to get the library, if it is missing.
 absl::StatusOr<std::string> ChemfilesVersion();
 

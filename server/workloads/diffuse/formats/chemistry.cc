@@ -11,7 +11,6 @@ namespace hearth::diffuse::formats {
 namespace {
 
 using gemmi::El;
-using Column = ElementClue::Column;
 
 constexpr std::string_view kWaters =
     " HOH WAT SOL H2O DOD D2O OH2 OD2 TIP TIP2 TIP3 TIP4 TIP5 TIP3P TIP4P TIP5P TP3 TP4 TP5 T3P T4P"
@@ -110,9 +109,9 @@ El LigandElement(std::string_view name, const ElementClue& clue) {
   if (two == El::X) return one;
   if (clue.mass > 0) return std::fabs(gemmi::molecular_weight(two) - clue.mass) < 0.6 ? two : one;
   if (absl::ascii_isupper(name[0]) && absl::ascii_islower(name[1])) return two;
-  if (clue.column == Column::k14) return one;
+  if (clue.column == Alignment::k14) return one;
   // A name of four letters fills the field whatever its element.
-  if (clue.column == Column::k13 && name.size() < 4) return two;
+  if (clue.column == Alignment::k13 && name.size() < 4) return two;
   const bool common = two == El::Cl || two == El::Br || two == El::Fe || two == El::Se;
   return common || one == El::X ? two : one;
 }
@@ -193,7 +192,7 @@ void AssignElements(std::span<const ElementClue> clues, Structure& structure) {
   bool aligned = true;
   for (size_t i = 0; i < sites.size() && aligned; ++i) {
     // A lone C, N, O or H in column 13 shows that the writer did not align its names.
-    aligned = clues[i].column != Column::k13 || !IsOneOf(sites[i].name.view(), " C N O H ");
+    aligned = clues[i].column != Alignment::k13 || !IsOneOf(sites[i].name.view(), " C N O H ");
   }
   ResidueKind kind = ResidueKind::kOther;
   for (size_t first = 0, end = 0; first < sites.size(); first = end) {
@@ -209,7 +208,7 @@ void AssignElements(std::span<const ElementClue> clues, Structure& structure) {
     for (size_t i = first; i < end; ++i) {
       if (sites[i].is_virtual) continue;
       ElementClue clue = clues[i];
-      if (!aligned) clue.column = Column::kUnaligned;
+      if (!aligned) clue.column = Alignment::kUnaligned;
       const std::string_view symbol = WithoutCharge(clue.symbol.view());
       const El element =
           symbol.empty() ? ElementFromName(sites[i], clue, kind, alone) : ElementOf(symbol);

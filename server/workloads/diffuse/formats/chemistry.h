@@ -25,13 +25,14 @@ ResidueKind KindOf(std::string_view residue);
 // Where the residue that starts at `first` ends.
 size_t ResidueEnd(std::span<const Site> sites, size_t first);
 
+// The column of a PDB line that holds the first letter of an atom's name.
+enum class Alignment : uint8_t { kUnaligned, k13, k14 };
+
 // What a file says about an atom's element, beside its name.
 struct ElementClue {
-  enum class Column : uint8_t { kUnaligned, k13, k14 };
-
-  Label symbol;                        // Empty if the file gives none.
-  Column column = Column::kUnaligned;  // Where the name's first letter is in a PDB line.
-  float mass = -1;                     // In daltons. Negative if the file gives none.
+  Label symbol;  // Empty if the file gives none.
+  Alignment column = Alignment::kUnaligned;
+  float mass = -1;  // In daltons. Negative if the file gives none.
 };
 
 // Sets `element`, `deuterium` and `is_virtual` of each site from the clue at its position.

@@ -446,7 +446,8 @@ absl::StatusOr<Ensemble> FindCifModels(const File& file,
     if (rows.first() && rows.category() == "atom_site") at.model = Rows::kAbsent;
     HEARTH_RETURN_IF_ERROR(AtLine(rows.line_number(), read()));
   }
-  if (!rows.cut() || models.size() < 2) HEARTH_RETURN_IF_ERROR(rows.status());
+  ensemble.cut_short = rows.cut() && rows.category() == "atom_site";
+  if (!ensemble.cut_short || models.empty()) HEARTH_RETURN_IF_ERROR(rows.status());
   for (ModelPlace& place : models) place.cell = cell;
   return ensemble;
 }

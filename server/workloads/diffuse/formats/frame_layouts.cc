@@ -182,9 +182,8 @@ class NetCdfHeader {
  public:
   static constexpr int64_t kLongest = 1 << 20;
 
-  explicit NetCdfHeader(std::string_view bytes) : rest_(bytes.substr(4)) {}
-
-  absl::Status Read() {
+  absl::Status Read(std::string_view bytes) {
+    rest_ = bytes.substr(4);
     claimed_frames_ = Word();
     for (int64_t i = ListLength(); i > 0 && sound_; --i) {
       const std::string_view name = Name();
@@ -212,7 +211,24 @@ class NetCdfHeader {
   int64_t first_record() const { return first_record_; }
   int64_t record_bytes() const { return record_bytes_; }
 
+  // chemfiles refuses a box that is all zeros, but takes one with right angles as no box.
+  void MendZeroBox(std::string& one_frame) const {
+    for (const Place place : {lengths_, angles_}) {
+      if (one_frame.find_first_not_of('\0', place.begin) < place.begin + place.bytes) return;
+    }
+    if (angles_.bytes != 12 && angles_.bytes != 24) return;
+    // The high word of 90 as a float, or as a double.
+    const int32_t right_angle = angles_.bytes == 12 ? 0x42b40000 : 0x40568000;
+    for (size_t i = 0; i < 3; ++i)
+      Store(right_angle, &one_frame[angles_.begin + i * angles_.bytes / 3]);
+  }
+
  private:
+  struct Place {
+    size_t begin = 0;
+    size_t bytes = 0;
+  };
+
   static absl::Status NoCoordinates() {
     return Fault("it has no coordinates for each frame, so it is not an Amber trajectory; ",
                  "convert a restart file with cpptraj");
@@ -277,12 +293,15 @@ class NetCdfHeader {
     if (record_bytes_ == 0) first_record_ = begin;
     sound_ &= begin == first_record_ + record_bytes_;
     record_bytes_ += bytes;
+    const Place place{static_cast<size_t>(begin), static_cast<size_t>(bytes)};
+    if (name == "cell_lengths") lengths_ = place;
+    if (name == "cell_angles") angles_ = place;
     has_coordinates_ |= name == "coordinates" && values == 3.0 * static_cast<double>(atoms_);
     const bool is_length = name == "coordinates" || name == "cell_lengths";
     if (is_length && !units.empty() && absl::ascii_tolower(units[0]) != 'a') units_ = units;
   }
 
-  std::string_view rest_;
+  std::string_view rest_;  // Only during Read.
   bool sound_ = true;
   std::vector<int64_t> dimensions_;  // That of the frames is 0.
   int64_t atoms_ = 0;
@@ -290,7 +309,9 @@ class NetCdfHeader {
   int64_t first_record_ = 0;
   int64_t record_bytes_ = 0;
   bool has_coordinates_ = false;
-  std::string_view units_;  // Only if they are not angstroms.
+  Place lengths_;
+  Place angles_;
+  std::string units_;  // Only if they are not angstroms.
 };
 
 }  // namespace
@@ -370,8 +391,8 @@ absl::StatusOr<FrameSource> OpenNetCdf(const File& file) {
     return Fault("it is NetCDF of kind CDF-", static_cast<int>(start[3]),
                  ", but Amber's convention needs CDF-2; convert it with nccopy -k nc6");
   }
-  NetCdfHeader header(start);
-  HEARTH_RETURN_IF_ERROR(header.Read());
+  NetCdfHeader header;
+  HEARTH_RETURN_IF_ERROR(header.Read(start));
   const int64_t first = header.first_record();
   const int64_t each = header.record_bytes();
   // Records past the count may be only space that was set aside. A stream has no count.
@@ -384,13 +405,14 @@ absl::StatusOr<FrameSource> OpenNetCdf(const File& file) {
     source.notes.push_back(Concat("its header counts ", WithCommas(claimed),
                                   " frames, so the bytes that follow them are not used"));
   }
-  source.decoder = [&file, first, each, bytes = std::string()](
+  source.decoder = [&file, header, first, each, bytes = std::string()](
                        int64_t frame,
                        std::span<float> xyz) mutable -> absl::StatusOr<crystal::Matrix> {
     bytes.clear();
     HEARTH_RETURN_IF_ERROR(Append(file, 0, first, bytes));
     HEARTH_RETURN_IF_ERROR(Append(file, first + frame * each, each, bytes));
     Store(1, &bytes[4]);
+    header.MendZeroBox(bytes);
     return ReadWithChemfiles(bytes, "Amber NetCDF", 0, xyz);
   };
   return WithChemfiles(std::move(source));

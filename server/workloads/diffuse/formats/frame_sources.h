@@ -5,6 +5,7 @@
 
 #include <functional>
 
+#include "server/workloads/diffuse/formats/parsing.h"
 #include "server/workloads/diffuse/formats/trajectory.h"
 
 namespace hearth::diffuse::formats {
@@ -22,8 +23,6 @@ struct FrameSource {
   int64_t reader_bytes = 0;
   Decoder decoder;  // Never called, only copied.
 };
-
-using Checkpoint = absl::FunctionRef<absl::Status()>;
 
 absl::StatusOr<FrameSource> OpenXtc(const File& file, Checkpoint checkpoint);
 absl::StatusOr<FrameSource> OpenTrr(const File& file, Checkpoint checkpoint);

@@ -12,8 +12,6 @@
 namespace hearth::diffuse::formats {
 namespace {
 
-constexpr double kAngstromsPerNanometre = 10;
-
 absl::Status ReadGroAtom(std::string_view line, ParsedStructure& result) {
   constexpr size_t kFirst = 20;
   // The fields are as wide as their decimal points are apart.

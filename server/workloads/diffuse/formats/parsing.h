@@ -15,11 +15,16 @@
 #include <variant>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "base/file.h"
 
 namespace hearth::diffuse::formats {
+
+using Checkpoint = absl::FunctionRef<absl::Status()>;
+
+constexpr double kAngstromsPerNanometre = 10;
 
 enum class Format : uint8_t { kPdb, kCif, kGro, kPrmtop, kXtc, kTrr, kDcd, kNetCdf, kMtz };
 

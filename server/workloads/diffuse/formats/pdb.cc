@@ -160,8 +160,7 @@ class PdbParser {
     site.segment = Label(Field(line, 72, 4));
 
     ElementClue clue;
-    clue.column =
-        absl::ascii_isalpha(line[12]) ? ElementClue::Column::k13 : ElementClue::Column::k14;
+    clue.column = absl::ascii_isalpha(line[12]) ? Alignment::k13 : Alignment::k14;
     // Entries from before 1996 number their lines here, and a long segment name may run on.
     const std::string_view symbol = Field(line, 76, 2);
     if (std::ranges::all_of(symbol, absl::ascii_isalpha)) clue.symbol = Label(symbol);
@@ -230,6 +229,7 @@ absl::StatusOr<Ensemble> FindPdbModels(const File& file,
     if (count % (1 << 18) == 0) HEARTH_RETURN_IF_ERROR(checkpoint());
     const Record record = RecordOf(line);
     const bool cut = lines.offset() == size && line.size() < kCoordinatesEnd;
+    ensemble.cut_short = record == Record::kAtom && cut;
     if (record == Record::kAtom && !cut) {
       model.AddAtom(Field(line, 12, 4));
     } else if (record == Record::kCell && !cut) {

@@ -13,7 +13,6 @@ namespace hearth::diffuse::formats {
 namespace {
 
 using crystal::Miller;
-using Checkpoint = absl::FunctionRef<absl::Status()>;
 
 absl::StatusOr<Miller> ToIndex(double h, double k, double l) {
   for (const double value : {h, k, l}) {

@@ -51,6 +51,7 @@ struct ModelPlace {
 
 struct Ensemble {
   std::vector<ModelPlace> models;
+  bool cut_short = false;  // Whether the file ends within an atom.
   // For mmCIF, the values in a row, and the positions of x, y and z among them.
   int columns = 0;
   std::array<int, 3> xyz_columns = {};

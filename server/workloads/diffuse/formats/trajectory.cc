@@ -26,6 +26,7 @@ absl::StatusOr<FrameSource> OpenEnsemble(const File& file, Format format, Checkp
   HEARTH_RETURN_IF_ERROR(CheckAtomCount(source.atoms));
   source.cut_short = !models.back().closed && models.back().atoms < source.atoms;
   if (source.cut_short) models.pop_back();
+  source.cut_short |= found.cut_short;
   for (const ModelPlace& model : models) {
     if (model.atoms != source.atoms) {
       return Fault("frame ", source.frames, " has ", WithCommas(model.atoms),

@@ -17,8 +17,6 @@ namespace {
 using Wide = __uint128_t;
 using Triple = std::array<uint32_t, 3>;
 
-constexpr double kAngstromsPerNanometre = 10;
-
 // Offsets in a frame.
 constexpr int kAtomsAt = 4;
 constexpr int kBoxAt = 16;

@@ -1,0 +1,1 @@
+hearth_test(diffuse_formats_test SOURCES formats_test.cc LINK hearth_diffuse_formats)
