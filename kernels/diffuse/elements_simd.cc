@@ -27,6 +27,10 @@ void TabulateAtoms(const Window& window, const BinnedAtoms& binned, AtomPoints* 
   const GridShape shape = binned.shape;
   for (int64_t i = begin; i < end; ++i) {
     constexpr int kAhead = 16;
+    if (i + 2 * kAhead < end) {
+      __builtin_prefetch(&binned.atoms[binned.order[i + 2 * kAhead]]);
+      __builtin_prefetch(&binned.weights[binned.order[i + 2 * kAhead]]);
+    }
     if (i + kAhead < end)
       __builtin_prefetch(&binned.places[binned.atoms[binned.order[i + kAhead]]]);
     const int32_t atom = binned.order[i];

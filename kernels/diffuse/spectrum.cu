@@ -83,7 +83,7 @@ struct AddModes {
     if (s_squared > w.most_s_squared) return;
 
     float weight = w.constant;
-    for (int g = 0; g < w.gaussians; ++g) weight += w.height[g] * std::exp(w.decay[g] * s_squared);
+    for (int g = 0; g < w.gaussians; ++g) weight += w.height[g] * std::exp2(w.decay[g] * s_squared);
     if (!axis_factors.empty()) {
       weight *= axis_factors[std::abs(h)] * axis_factors[shape.x / 2 + std::abs(k)] *
                 axis_factors[shape.x / 2 + shape.y / 2 + l];
@@ -191,7 +191,7 @@ TermWeights TermWeights::For(const Cell& cell, const GridTerm& term) {
       weights.constant += single(height);
     } else if (height != 0) {
       weights.height[weights.gaussians] = single(height);
-      weights.decay[weights.gaussians++] = single(-b / 4);
+      weights.decay[weights.gaussians++] = single(-b / 4 * std::numbers::log2e);
     }
   };
   for (int i = 0; i < term.factor.terms; ++i) add(term.factor.a[i], term.factor.b[i] + term.b);

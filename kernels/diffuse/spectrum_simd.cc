@@ -20,8 +20,8 @@
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
 // These follow highway.h.
-#include "hwy/contrib/math/math-inl.h"
 #include "kernels/device/cpu/line_fft-inl.h"
+#include "kernels/diffuse/exp2-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hearth::diffuse::HWY_NAMESPACE {
@@ -41,6 +41,9 @@ constexpr int kLanes = SpectrumRow::kLanes;
 constexpr int kPieces = kLanes / kWidth;
 
 constexpr int64_t RoundUp(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
+
+// Into the second cache.
+HWY_INLINE void FetchSoon(const void* address) { __builtin_prefetch(address, 0, 2); }
 
 // Host memory, which starts as zeros.
 class Scratch {
@@ -98,7 +101,7 @@ void TransposePlane(const GridShape& shape, const Plane& from, const Plane& to) 
 }
 
 // In place. Leaves twice the real and imaginary parts of l in rows 2 l and 2 l + 1.
-void AlongZ(const GridShape& shape, int most_l, const LinePlan& plan, const Plane plane,
+HWY_NOINLINE void AlongZ(const GridShape& shape, int most_l, const LinePlan& plan, const Plane plane,
             Point* line) {
   const int length = shape.z;
   const int* slot = plan.slot.data();
@@ -136,7 +139,7 @@ HWY_NOINLINE void LoadAlongY(const float* rows, int64_t stride, const LinePlan& 
 }
 
 // `kept` is the plane's own point in the first piece.
-void AlongY(const GridShape& shape, int most_l, const LinePlan& plan, const Plane plane,
+HWY_NOINLINE void AlongY(const GridShape& shape, int most_l, const LinePlan& plan, const Plane plane,
             std::span<const SpectrumColumn> columns, Point* line, Point* kept) {
   for (size_t begin = 0, end = 0; begin < columns.size(); begin = end) {
     const int first_l = columns[begin].first_l;
@@ -179,15 +182,17 @@ void TransformPlanes(const GridShape& shape, int most_l, std::span<const Spectru
     if (turned) TransposePlane(shape, given, plane);
     AlongZ(shape, most_l, *along_z, plane, line.points());
     AlongY(shape, most_l, *along_y, plane, columns, line.points(), first);
+    if (x + 1 == end) break;
     by_y.Clear();
     by_z.Clear();
   }
   hwy::FlushStream();
 }
 
-// Adds one piece of a column, whose transform is in `line`, to its rows.
-void AddPiece(const GridTerm& term, const TermWeights w, const SpectrumColumn column, int lane,
-              const Point* line, SpectrumRow* rows) {
+// Adds one piece of a column, whose transform is in `line`, to its rows. Meanwhile it fetches
+// the piece that follows, at `next`.
+HWY_NOINLINE void AddPiece(const GridTerm& term, const TermWeights w, const SpectrumColumn column, int lane,
+              const Point* line, const Point* next, SpectrumRow* rows) {
   const Tag d;
   const float* axes = term.axis_factors.empty() ? nullptr : term.axis_factors.data();
   const GridShape shape = term.shape;
@@ -204,8 +209,14 @@ void AddPiece(const GridTerm& term, const TermWeights w, const SpectrumColumn co
                                          hn::Set(d, w.zk * column.k));
   const Vector most = hn::Set(d, w.most_s_squared);
   // Far below any term that counts, and far above the numbers that slow a processor down.
-  const Vector least_exponent = hn::Set(d, -70.0F);
+  constexpr float kLeastExponent = -100;
+  const Point* next_end = next + shape.x;
+  const int per_row = std::min(4, shape.x / column.rows + 1);
   for (int row = 0; row < column.rows; ++row) {
+    for (const Point* end = std::min(next + per_row, next_end); next < end; ++next) {
+      FetchSoon(&next->re);
+      FetchSoon(&next->im);
+    }
     const int h = column.first_h + row;
     const float x = w.xh * h;
     const float y = w.yh * h + w.yk * column.k;
@@ -213,8 +224,8 @@ void AddPiece(const GridTerm& term, const TermWeights w, const SpectrumColumn co
     const Vector s_squared = hn::MulAdd(z, z, hn::Set(d, x * x + y * y));
     Vector weight = hn::Set(d, w.constant);
     for (int g = 0; g < w.gaussians; ++g) {
-      const Vector exponent = hn::Max(hn::Set(d, w.decay[g]) * s_squared, least_exponent);
-      weight = hn::MulAdd(hn::Set(d, w.height[g]), hn::Exp(d, exponent), weight);
+      const Vector power = Exp2(hn::Set(d, w.decay[g]) * s_squared, kLeastExponent);
+      weight = hn::MulAdd(hn::Set(d, w.height[g]), power, weight);
     }
     weight *= lanes_factor * hn::Set(d, axes == nullptr ? 1.0F : axes[std::abs(h)]);
     weight = hn::IfThenElseZero(s_squared <= most, weight);
@@ -242,9 +253,12 @@ void AddColumns(const GridTerm& term, const TermWeights& weights,
         Point& point = line[slot[x]];
         point.re = from[x].re;
         point.im = from[x].im;
+        if (x >= column.rows) continue;
+        FetchSoon(&spectrum[column.first_row + x].re);
+        FetchSoon(&spectrum[column.first_row + x].im);
       }
       cpu::HWY_NAMESPACE::TransformLines(*plan, line);
-      AddPiece(term, weights, column, lane, line, spectrum + column.first_row);
+      AddPiece(term, weights, column, lane, line, from + length, spectrum + column.first_row);
     }
   }
 }

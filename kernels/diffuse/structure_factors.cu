@@ -22,8 +22,7 @@ struct PlaceAtom {
     place *= frame.multiples[axis];
     // Adding kRounder leaves no bits for a fraction.
     constexpr double kRounder = 0x1.8p52;
-    place -= (place + kRounder) - kRounder;
-    place += place < 0 ? 1 : 0;
+    place -= ((place - 0.5) + kRounder) - kRounder;
     // Rounding can give 1. Nor may a place that is not a number index a grid.
     return place >= 0 && place < 1 ? place : 0;
   }

@@ -22,7 +22,7 @@ struct TermWeights {
   Miller limits;
   float most_s_squared;
 
-  // Elsewhere it is constant + the sum of height exp(decay |s|^2), times the axes' factors.
+  // Elsewhere it is constant + the sum of height 2^(decay |s|^2), times the axes' factors.
   float constant;
   int gaussians;
   std::array<float, kMostGaussians> height;
