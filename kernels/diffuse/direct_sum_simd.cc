@@ -61,6 +61,10 @@ HWY_INLINE Phasor Times(Phasor a, Phasor b) {
   return {hn::NegMulAdd(a.im, b.im, a.re * b.re), hn::MulAdd(a.im, b.re, a.re * b.im)};
 }
 
+HWY_INLINE void Multiply(const Phasors& a, const Phasors& b, int count, Phasors& product) {
+  for (int i = 0; i < count; i += kWidth) product.Put(i, Times(a.Get(i), b.Get(i)));
+}
+
 // exp(2 pi i turns), within 1e-14: Taylor's series at a quarter of the angle, squared twice.
 HWY_INLINE Phasor Turn(Vector turns) {
   const Vector x = (turns - hn::Round(turns)) * Splat(std::numbers::pi / 2);
@@ -129,11 +133,7 @@ class AxisTable {
       step.Put(i, Turn(At(places, i)));
       rows_[0].Put(i, Turn(At(places, i) * Splat(low_)));
     }
-    for (int64_t row = 1; row < size_; ++row) {
-      for (int i = 0; i < count; i += kWidth) {
-        rows_[row].Put(i, Times(rows_[row - 1].Get(i), step.Get(i)));
-      }
-    }
+    for (int64_t row = 1; row < size_; ++row) Multiply(rows_[row - 1], step, count, rows_[row]);
   }
 
  private:
@@ -167,11 +167,10 @@ struct FromPlaces {
 };
 
 struct FromTables {
-  const Phasors& h;
-  const Phasors& k;
+  const Phasors& h_and_k;
   const Phasors& l;
 
-  HWY_INLINE Phasor operator()(int i) const { return Times(Times(h.Get(i), k.Get(i)), l.Get(i)); }
+  HWY_INLINE Phasor operator()(int i) const { return Times(h_and_k.Get(i), l.Get(i)); }
 };
 
 void SumRun(const RunSums& sums, int64_t run_index, int64_t first_index, int64_t count) {
@@ -187,6 +186,7 @@ void SumRun(const RunSums& sums, int64_t run_index, int64_t first_index, int64_t
 
   std::vector<PreciseComplex> of_mate(mates.size(), PreciseComplex{0, 0});
   Tile tile;
+  Phasors h_and_k;
   alignas(64) Lanes damped;
   const Lanes& weights = run.shares_b ? tile.occupancy : damped;
   for (int32_t first = run.first; first < run.first + run.count; first += kTile) {
@@ -196,12 +196,14 @@ void SumRun(const RunSums& sums, int64_t run_index, int64_t first_index, int64_t
     for (size_t i = 0; i < mates.size(); ++i) {
       const Miller& m = mates[i];
       if (!run.shares_b) Weigh(tile, m, damped);
-      if (tabulated) {
-        AddTile(tile.count, weights, FromTables{tables[0][m.h], tables[1][m.k], tables[2][m.l]},
-                of_mate[i]);
-      } else {
+      if (!tabulated) {
         AddTile(tile.count, weights, FromPlaces{tile, m}, of_mate[i]);
+        continue;
       }
+      if (i == 0 || m.h != mates[i - 1].h || m.k != mates[i - 1].k) {
+        Multiply(tables[0][m.h], tables[1][m.k], tile.count, h_and_k);
+      }
+      AddTile(tile.count, weights, FromTables{h_and_k, tables[2][m.l]}, of_mate[i]);
     }
   }
   for (int64_t i = 0; i < count; ++i) {

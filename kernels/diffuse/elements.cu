@@ -315,6 +315,14 @@ GridTerm TermOf(const ElementPlan& plan, const ElementPlan::Grid& grid,
 
 }  // namespace
 
+double ElementRate(const Sphere& sphere, int64_t atoms) {
+  constexpr int64_t kFreePointsPerAtom = 4;
+  for (const double rate : {4.0, 3.0, 2.0, 1.5}) {
+    if (sphere.Grid(rate).cells() <= kFreePointsPerAtom * atoms) return rate;
+  }
+  return 1.25;
+}
+
 // No axis is shorter than an atom, so that an atom reaches each point once.
 GridShape ElementGrid(const Sphere& sphere, double rate) {
   const GridShape shape = sphere.Grid(rate);
@@ -385,7 +393,7 @@ void AddElementsPlainly(Stream& stream, const ElementPlan& plan, const SpectrumL
 }
 
 double ElementCost(const GridShape& shape, int64_t atoms) {
-  return TransformCost(shape) + 100.0 * static_cast<double>(atoms);
+  return TransformCost(shape) + 130.0 * static_cast<double>(atoms);
 }
 
 int64_t ElementScratchBytes(DeviceKind kind, const GridShape& shape, int64_t atoms) {

@@ -18,8 +18,6 @@
 
 namespace hearth::diffuse {
 
-inline constexpr double kElementRate = 1.25;
-
 // The atoms of one grid.
 struct Element {
   FormFactor form_factor;
@@ -73,6 +71,10 @@ struct ElementPlan {
 
   int64_t bytes() const { return atoms.bytes() + weights.bytes() + axis_factors.bytes(); }
 };
+
+// The default: 1.25, or more where atoms so outnumber the points that a finer grid is nearly free.
+// The density is then almost flat, and its ripples need the extra digits.
+double ElementRate(const Sphere& sphere, int64_t atoms);
 
 GridShape ElementGrid(const Sphere& sphere, double rate);
 

@@ -20,8 +20,8 @@ constexpr int64_t kMostAtoms = 2'000'000'000;
 constexpr double kMostPoints = 0x1p36;
 
 // In the unit of TransformCost: of an atom at one mate in the direct sum, and of collapsing a mate.
-constexpr double kDirectTermCost = 0.5;
-constexpr double kCollapseCost = 3;
+constexpr double kDirectTermCost = 0.7;
+constexpr double kCollapseCost = 4;
 
 absl::Status CheckSettings(const Settings& settings) {
   if (settings.rate &&
@@ -37,8 +37,12 @@ absl::Status CheckSettings(const Settings& settings) {
   return absl::OkStatus();
 }
 
+double RateOfElements(const Sphere& sphere, int64_t atoms, const Settings& settings) {
+  return settings.rate.value_or(ElementRate(sphere, atoms));
+}
+
 absl::Status CheckGrid(const Sphere& sphere, const Settings& settings) {
-  const GridShape grid = sphere.Grid(settings.rate.value_or(kElementRate));
+  const GridShape grid = sphere.Grid(RateOfElements(sphere, 0, settings));
   if (settings.path == Path::kDirect || 1.0 * grid.x * grid.y * grid.z <= kMostPoints) {
     return absl::OkStatus();
   }
@@ -53,7 +57,7 @@ absl::Status CheckCount(int64_t atoms) {
       absl::StrCat("there are ", atoms, " atoms, but there must be from 1 to ", kMostAtoms));
 }
 
-absl::Status CheckScatterers(const Scatterers& scatterers) {
+absl::Status CheckScatterers(const Scatterers& scatterers, double d_min) {
   HEARTH_RETURN_IF_ERROR(CheckCount(std::ssize(scatterers.atoms)));
   for (const FormFactor& f : scatterers.form_factors) {
     if (f.terms < 0 || f.terms > FormFactor::kMostTerms || !std::isfinite(f.At(1))) {
@@ -71,6 +75,12 @@ absl::Status CheckScatterers(const Scatterers& scatterers) {
       return absl::InvalidArgumentError(absl::StrCat("the occupancy (", atom.occupancy, "), B (",
                                                      atom.b, ") or U of atom ", number,
                                                      " is not a finite number"));
+    }
+    // Beyond this, |F|^2 would overflow a float.
+    const double least_b = -120 * d_min * d_min;
+    if (!atom.anisotropic() && atom.b < least_b) {
+      return absl::InvalidArgumentError(absl::StrCat("atom ", number, " has a B of ", atom.b,
+                                                     ", but the least at this d_min is ", least_b));
     }
   }
   return absl::OkStatus();
@@ -124,7 +134,8 @@ Division Divide(const Sphere& sphere, const Scatterers& scatterers, const Settin
     division.cost = GaussianCost(sphere, scatterers, division.gaussians, settings);
     return division;
   }
-  const GridShape shape = ElementGrid(sphere, settings.rate.value_or(kElementRate));
+  const GridShape shape =
+      ElementGrid(sphere, RateOfElements(sphere, std::ssize(scatterers.atoms), settings));
   std::vector<double> cost_of_first = {0};
   for (const Element& element : elements) {
     cost_of_first.push_back(cost_of_first.back() + ElementCost(shape, std::ssize(element.atoms)));
@@ -164,7 +175,7 @@ absl::StatusOr<Plan> MakePlan(Stream& stream, const Reflections& reflections,
   const Sphere& sphere = reflections.layout.sphere;
   HEARTH_RETURN_IF_ERROR(CheckSettings(settings));
   HEARTH_RETURN_IF_ERROR(CheckGrid(sphere, settings));
-  HEARTH_RETURN_IF_ERROR(CheckScatterers(scatterers));
+  HEARTH_RETURN_IF_ERROR(CheckScatterers(scatterers, sphere.d_min));
   const auto operators = static_cast<double>(reflections.crystal.operators.size());
   Plan plan{.atoms = std::ssize(scatterers.atoms),
             .direct = MakeDirectPlan(stream, reflections.crystal, scatterers)};
@@ -186,7 +197,7 @@ absl::StatusOr<Plan> MakePlan(Stream& stream, const Reflections& reflections,
   plan.path = division.elements.empty() ? Path::kGaussian : Path::kElement;
   plan.cost = division.cost + kCollapseCost * reflections.places.size();
   if (!division.elements.empty()) {
-    plan.rate = settings.rate.value_or(kElementRate);
+    plan.rate = RateOfElements(sphere, plan.atoms, settings);
     plan.elements = std::make_shared<const ElementPlan>(
         MakeElementPlan(stream, sphere, plan.rate, division.elements));
     plan.grid = plan.elements->shape;
@@ -242,7 +253,7 @@ absl::StatusOr<Footprint> EstimateFootprint(DeviceKind kind, const Crystal& crys
   footprint.resident_bytes += gaussians.plan_bytes;
   int64_t grids = gaussians.scratch_bytes;
   if (settings.path != Path::kGaussian) {
-    const GridShape shape = ElementGrid(sphere, settings.rate.value_or(kElementRate));
+    const GridShape shape = ElementGrid(sphere, RateOfElements(sphere, atoms, settings));
     if (shape.cells() > footprint.grid.cells()) footprint.grid = shape;
     grids = std::max(grids, ElementScratchBytes(kind, shape, atoms));
   }

@@ -101,8 +101,8 @@ void TransposePlane(const GridShape& shape, const Plane& from, const Plane& to) 
 }
 
 // In place. Leaves twice the real and imaginary parts of l in rows 2 l and 2 l + 1.
-HWY_NOINLINE void AlongZ(const GridShape& shape, int most_l, const LinePlan& plan, const Plane plane,
-            Point* line) {
+HWY_NOINLINE void AlongZ(const GridShape& shape, int most_l, const LinePlan& plan,
+                         const Plane plane, Point* line) {
   const int length = shape.z;
   const int* slot = plan.slot.data();
   for (int y = 0; y < shape.y; y += 2 * kWidth) {
@@ -139,8 +139,9 @@ HWY_NOINLINE void LoadAlongY(const float* rows, int64_t stride, const LinePlan& 
 }
 
 // `kept` is the plane's own point in the first piece.
-HWY_NOINLINE void AlongY(const GridShape& shape, int most_l, const LinePlan& plan, const Plane plane,
-            std::span<const SpectrumColumn> columns, Point* line, Point* kept) {
+HWY_NOINLINE void AlongY(const GridShape& shape, int most_l, const LinePlan& plan,
+                         const Plane plane, std::span<const SpectrumColumn> columns, Point* line,
+                         Point* kept) {
   for (size_t begin = 0, end = 0; begin < columns.size(); begin = end) {
     const int first_l = columns[begin].first_l;
     while (end < columns.size() && columns[end].first_l == first_l) ++end;
@@ -191,8 +192,8 @@ void TransformPlanes(const GridShape& shape, int most_l, std::span<const Spectru
 
 // Adds one piece of a column, whose transform is in `line`, to its rows. Meanwhile it fetches
 // the piece that follows, at `next`.
-HWY_NOINLINE void AddPiece(const GridTerm& term, const TermWeights w, const SpectrumColumn column, int lane,
-              const Point* line, const Point* next, SpectrumRow* rows) {
+HWY_NOINLINE void AddPiece(const GridTerm& term, const TermWeights w, const SpectrumColumn column,
+                           int lane, const Point* line, const Point* next, SpectrumRow* rows) {
   const Tag d;
   const float* axes = term.axis_factors.empty() ? nullptr : term.axis_factors.data();
   const GridShape shape = term.shape;

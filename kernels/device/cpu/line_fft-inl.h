@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <numbers>
+#include <span>
 
 #include "kernels/device/cpu/line_plan.h"
 
@@ -146,16 +147,29 @@ HWY_NOINLINE void RunStage(const LinePlan::Stage& stage, Point* line, int length
   }
 }
 
-// Element j starts at line[plan.slot[j]].
-inline void TransformLines(const LinePlan& plan, Point* line) {
-  for (const LinePlan::Stage& stage : plan.stages) {
-    if (stage.radix == 2) RunStage<2>(stage, line, plan.length);
-    if (stage.radix == 3) RunStage<3>(stage, line, plan.length);
-    if (stage.radix == 4) RunStage<4>(stage, line, plan.length);
-    if (stage.radix == 5) RunStage<5>(stage, line, plan.length);
-    if (stage.radix == 7) RunStage<7>(stage, line, plan.length);
-    if (stage.radix == 8) RunStage<8>(stage, line, plan.length);
+inline void RunStages(std::span<const LinePlan::Stage> stages, Point* line, int length) {
+  for (const LinePlan::Stage& stage : stages) {
+    if (stage.radix == 2) RunStage<2>(stage, line, length);
+    if (stage.radix == 3) RunStage<3>(stage, line, length);
+    if (stage.radix == 4) RunStage<4>(stage, line, length);
+    if (stage.radix == 5) RunStage<5>(stage, line, length);
+    if (stage.radix == 7) RunStage<7>(stage, line, length);
+    if (stage.radix == 8) RunStage<8>(stage, line, length);
   }
+}
+
+// Element j starts at line[plan.slot[j]]. A long line has its early stages done a block at a time,
+// inside the first cache.
+inline void TransformLines(const LinePlan& plan, Point* line) {
+  constexpr int kBlockPoints = 28672 / sizeof(Point);
+  const std::span<const LinePlan::Stage> stages = plan.stages;
+  size_t early = stages.size();
+  int block = plan.length;
+  while (block > kBlockPoints) block = stages[--early].span;
+  for (int first = 0; first < plan.length; first += block) {
+    RunStages(stages.first(early), line + first, block);
+  }
+  RunStages(stages.subspan(early), line, plan.length);
 }
 
 }  // namespace hearth::cpu::HWY_NAMESPACE

@@ -213,6 +213,8 @@ TEST_P(StructureFactors, RefuseWhatCannotBeComputed) {
   EXPECT_TRUE(refused(PlanFor(c, {.noise = 1}), "the noise is 1,"));
   c.scatterers.atoms[3].b = 40;
   EXPECT_TRUE(refused(PlanFor(c, {.path = Path::kElement}), "share one isotropic B"));
+  c.scatterers.atoms[3].b = -5000;
+  EXPECT_TRUE(refused(PlanFor(c, {}), "atom 4 has a B of -5000"));
   c.scatterers.atoms[3].b = std::nan("");
   EXPECT_TRUE(refused(PlanFor(c, {}), "atom 4 is not a finite number"));
 }
@@ -254,6 +256,19 @@ TEST_P(LargerStructureFactors, PutRareElementsOnOneMoreGrid) {
   EXPECT_EQ(plan.element_grids, 2);
   EXPECT_EQ(plan.gaussian_atoms, 6);
   ExpectAccurate(Compute(c, {}), Exact(c));
+}
+
+// Like a liquid at low resolution: each F is tiny beside F000.
+TEST_P(LargerStructureFactors, AreAccurateWhereTheDensityIsAlmostFlat) {
+  constexpr int kSide = 24;
+  Case c = RandomCase({{50, 50, 50}}, 14, kSide * kSide * kSide, 12, /*step=*/1, /*reach=*/0.5);
+  for (int i = 0; i < kSide * kSide * kSide; ++i) {
+    c.scatterers.atoms[i] = {.kind = 1};
+    for (int axis = 0, rest = i; axis < 3; ++axis, rest /= kSide) {
+      c.xyz[3 * i + axis] += 50.0 / kSide * (rest % kSide);
+    }
+  }
+  ExpectAccurate(Compute(c), Exact(c));
 }
 
 HEARTH_ON_FAST_DEVICES(LargerStructureFactors);
