@@ -38,6 +38,10 @@ constexpr double kRipple = 0.1;
 // At low resolution the lost tails add in phase. This is in units of the mean weight.
 constexpr double kHighestCut = 5e-6;
 
+// To one point in one pass. Past this, a float sum loses the atoms' tails. It happens where a
+// supercell is piled into one cell, and there a transform costs next to nothing.
+constexpr double kMostAdditions = 2000;
+
 // Each sample of |s| is 2^(-1/4) of the one before. A level's errors are checked at this many.
 constexpr int kSamplesPerOctave = 4;
 constexpr int kSamplesPerLevel = 9;
@@ -289,13 +293,14 @@ class Chooser {
       const double sharpest = group.least_b + census_.kinds[group.kind].terms.back().b;
       blur = std::max(blur, kBPerVariance / (4 * period * period) - sharpest);
     }
-    // Above a rate of 2, the aliases are about as near to every index as to the worst.
-    const double breadth = 4 * std::log(std::max(1.0, period / (2 * S(first)) - 1));
+    // The worst indices are a large share of a short list, and of a shell far inside the period.
+    const double list = std::clamp(std::cbrt(1e4 / sphere_.Count()), 1.0, 10.0);
     for (int m = first; m < first + kSamplesPerLevel; ++m) {
       const double s = S(m);
       const double alias = period - s;
+      const double share = list * std::pow(std::max(1.0, period / (2 * s) - 1), 2);
       const double excess =
-          LogPower(groups, alias, Power::kMost) + breadth - LogAllowed(kAliasing, m);
+          LogPower(groups, alias, Power::kMost) + 2 * std::log(share) - LogAllowed(kAliasing, m);
       blur = std::max(blur, 2 * excess / (alias * alias - s * s));
     }
     return blur;
@@ -326,7 +331,6 @@ class Chooser {
     double additions = 0;
     double weight = 0;
     double squares = 0;
-    level.cost = TransformCost(level.grid);
     for (const Group& group : groups) {
       const Kind& kind = census_.kinds[group.kind];
       const Vector3 box = Box(group, level);
@@ -335,12 +339,15 @@ class Chooser {
       weight += std::sqrt(group.atoms * group.squares) * std::fabs(kind.weight);
       squares += group.squares * kind.weight * kind.weight;
     }
-    // Each addition to a point rounds it, and the transform counts as some tens more. This matters
-    // where a supercell's atoms are piled into one cell.
-    constexpr double kRoundoff = 3e-8;
     const auto points = static_cast<double>(level.grid.cells());
-    const double rounding = kRoundoff * kRoundoff * (additions / (3 * points) + 30) *
-                            (weight * weight / points + squares / 100);
+    const double passes =
+        std::min(AtomsIn(groups), std::ceil(additions / (kMostAdditions * points)));
+    level.passes = static_cast<int32_t>(passes);
+    level.cost += passes * TransformCost(level.grid);
+    // Each addition to a point rounds it, and the transform counts as some tens more.
+    constexpr double kRoundoff = 3e-8;
+    const double rounding = kRoundoff * kRoundoff * (additions / (3 * passes * points) + 30) *
+                            (weight * weight / (passes * points) + squares / 100);
     return {level, groups, rounding / AllowedOnGrid(kRounding, first, level.blur)};
   }
 

@@ -16,9 +16,10 @@ namespace hearth::diffuse {
 // A grid for the atoms in one range of B.
 struct Level {
   GridShape grid;
-  double d_min = 0;  // Its atoms scatter too little beyond this to matter.
-  double blur = 0;   // Added to every B, in Å^2. It is negative for wide atoms.
-  double cut = 0;    // A term ends where its weight times its exponential factor falls to this.
+  double d_min = 0;    // Its atoms scatter too little beyond this to matter.
+  double blur = 0;     // Added to every B, in Å^2. It is negative for wide atoms.
+  double cut = 0;      // A term ends where its weight times its exponential factor falls to this.
+  int32_t passes = 1;  // Each spreads and transforms a share of the atoms.
   double cost = 0;
 };
 

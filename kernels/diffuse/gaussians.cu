@@ -42,7 +42,13 @@ struct GaussianPlan {
     std::array<int32_t, 3> reach{};
     int32_t most_terms = 0;
     double total_weight = 0;  // Of |weight a|.
+    int32_t passes = 1;
     Buffer<Atom> atoms;
+
+    DeviceSpan<const Atom> AtomsOf(int64_t pass) const {
+      const int64_t first = atoms.size() * pass / passes;
+      return atoms.span().subspan(first, atoms.size() * (pass + 1) / passes - first);
+    }
   };
 
   GaussianSummary summary;
@@ -162,14 +168,13 @@ struct MakeBlobs {
 class SortedBlobs {
  public:
   SortedBlobs(Stream& stream, const GaussianPlan& plan, const Grid& grid,
-              DeviceSpan<const Fractional> places) {
+              DeviceSpan<const Atom> atoms, DeviceSpan<const Fractional> places) {
     const GridShape& shape = grid.term.shape;
     const BlobBins bins = BinsFor(stream.kind(), shape);
-    const int64_t count = grid.atoms.size();
+    const int64_t count = atoms.size();
     Buffer<uint32_t> keys = stream.Allocate<uint32_t>(count);
     Buffer<int32_t> order = stream.Allocate<int32_t>(count);
-    ForEach(stream, count,
-            FindBins{grid.atoms.span(), places, shape, bins, keys.span(), order.span()}, 4);
+    ForEach(stream, count, FindBins{atoms, places, shape, bins, keys.span(), order.span()}, 4);
     SortPairs(stream, keys, order,
               static_cast<int>(std::bit_width(static_cast<uint64_t>(bins.count.cells()))));
     starts_ = stream.Allocate<int32_t>(bins.count.cells() + 1);
@@ -177,7 +182,7 @@ class SortedBlobs {
     blobs_ = stream.Allocate<Blob>(count);
     terms_ = stream.Allocate<BlobTerm>(count * grid.most_terms);
     ForEach(stream, count,
-            MakeBlobs{grid.atoms.span(), order.span(), plan.kinds.span(), places, shape, grid.unit,
+            MakeBlobs{atoms, order.span(), plan.kinds.span(), places, shape, grid.unit,
                       grid.most_terms, blobs_.span(), terms_.span()},
             30);
     view_ = {shape,          bins,          grid.reach,   grid.most_terms,
@@ -192,6 +197,21 @@ class SortedBlobs {
   Buffer<BlobTerm> terms_;
   Blobs view_;
 };
+
+void AddBlobs(Stream& stream, const SpectrumLayout& layout, const GridTerm& term,
+              const Blobs& blobs, DeviceSpan<SpectrumRow> spectrum) {
+#ifdef HEARTH_SIMT
+  if (stream.kind() != DeviceKind::kCpu) {
+    Buffer<float> cells = stream.Allocate<float>(blobs.grid.cells());
+    ForEachBlock(stream, GatherBricks::Bricks(blobs.grid).cells(),
+                 GatherBricks{blobs, cells.span()});
+    return AddGrid(stream, layout, term, cells.span(), spectrum);
+  }
+#endif
+  AddPlanes(
+      stream, layout, term, PlaneOrder::kRowsAlongY,
+      [&](int x, const Plane& plane) { return FillPlaneWithBlobs(blobs, x, plane); }, spectrum);
+}
 
 // The plain form. It sums in fixed point, so that the order does not matter.
 struct ScatterBlob {
@@ -264,6 +284,7 @@ Grid MakeGrid(Stream& stream, const Cell& cell, const Scatterers& scatterers, co
   grid.term.d_min = level.d_min;
   grid.term.factor = {.terms = 1, .a = {levels.mean_weight}, .b = {-level.blur}};
   grid.unit = Rounded(unit);
+  grid.passes = level.passes;
 
   std::vector<Atom> atoms;
   atoms.reserve(std::ranges::count(levels.atoms, number, &LevelledAtom::level));
@@ -337,27 +358,17 @@ GaussianSummary Summarise(const GaussianPlan& plan) { return plan.summary; }
 void AddGaussians(Stream& stream, const GaussianPlan& plan, const SpectrumLayout& layout,
                   DeviceSpan<const Fractional> places, DeviceSpan<SpectrumRow> spectrum) {
   for (const Grid& grid : plan.grids) {
-    const SortedBlobs sorted(stream, plan, grid, places);
-    const Blobs& blobs = sorted.view();
-#ifdef HEARTH_SIMT
-    if (stream.kind() != DeviceKind::kCpu) {
-      Buffer<float> cells = stream.Allocate<float>(blobs.grid.cells());
-      ForEachBlock(stream, GatherBricks::Bricks(blobs.grid).cells(),
-                   GatherBricks{blobs, cells.span()});
-      AddGrid(stream, layout, grid.term, cells.span(), spectrum);
-      continue;
+    for (int32_t pass = 0; pass < grid.passes && stream.ok(); ++pass) {
+      const SortedBlobs sorted(stream, plan, grid, grid.AtomsOf(pass), places);
+      AddBlobs(stream, layout, grid.term, sorted.view(), spectrum);
     }
-#endif
-    AddPlanes(
-        stream, layout, grid.term, PlaneOrder::kRowsAlongY,
-        [&](int x, const Plane& plane) { return FillPlaneWithBlobs(blobs, x, plane); }, spectrum);
   }
 }
 
 void AddGaussiansPlainly(Stream& stream, const GaussianPlan& plan, const SpectrumLayout& layout,
                          DeviceSpan<const Fractional> places, DeviceSpan<SpectrumRow> spectrum) {
   for (const Grid& grid : plan.grids) {
-    const SortedBlobs sorted(stream, plan, grid, places);
+    const SortedBlobs sorted(stream, plan, grid, grid.atoms.span(), places);
     const int64_t points = grid.term.shape.cells();
     // A term's values add up to about its weight, so no sum can overflow.
     const double scale = 0x1p61 / grid.total_weight;

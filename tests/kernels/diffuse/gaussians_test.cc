@@ -239,6 +239,11 @@ TEST_P(LargerGaussians, AreExactForPointAtomsOfEitherSign) {
   ExpectExact(c);
 }
 
+// As a collapsed supercell's are. Each point is added to about 100,000 times.
+TEST_P(LargerGaussians, AreExactWhenThousandsShareASmallCell) {
+  ExpectExact(Make({.cell = {4, 5, 4.5}, .d_min = 2, .atoms = 6000, .least_b = 30, .most_b = 33}));
+}
+
 TEST_P(LargerGaussians, AreExactForAnyU) {
   // One that is not positive definite, a needle and a disc.
   for (const Vector3& b : {Vector3{-15, 30, 4}, Vector3{3, 6000, 3}, Vector3{900, 0, 700}}) {
