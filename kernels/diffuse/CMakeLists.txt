@@ -6,14 +6,17 @@ hearth_kernels(hearth_diffuse_kernels
     elements.cu
     elements_simd.cc
     form_factor_tables.cc
+    frame_choice.cu
     gaussian_levels.cc
     gaussian_terms.cc
     gaussians.cu
     gaussians_simd.cc
+    motion.cu
     plan.cc
     reflections.cu
     spectrum.cu
     spectrum_simd.cc
+    statistics.cu
     structure_factors.cu
 )
 
