@@ -23,7 +23,7 @@ add_subdirectory(kernels/reion)
 # The worker.
 add_subdirectory(server/runtime)
 add_subdirectory(server/workloads/common)
-add_subdirectory(server/workloads/diffuse/formats)
+add_subdirectory(server/workloads/diffuse)
 add_subdirectory(server/workloads/merge)
 add_subdirectory(server/workloads/reion)
 add_subdirectory(server/worker)

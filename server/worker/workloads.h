@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "server/workloads/diffuse/workload.h"
 #include "server/workloads/merge/workload.h"
 #include "server/workloads/reion/workload.h"
 #include "server/workloads/workload.h"
@@ -11,6 +12,10 @@ namespace hearth {
 
 inline constexpr std::array kWorkloads = {
     Workload{"merge", v1::JobSpec::kMerge, merge::Plan, merge::Run, merge::SelfTest},
+    Workload{"sfcalc", v1::JobSpec::kSfcalc, diffuse::PlanSfcalc, diffuse::RunSfcalc,
+             diffuse::TestSfcalc},
+    Workload{"diffuse", v1::JobSpec::kDiffuse, diffuse::PlanDiffuse, diffuse::RunDiffuse,
+             diffuse::TestDiffuse},
     Workload{"reion", v1::JobSpec::kReion, reion::Plan, reion::Run, reion::SelfTest},
 };
 

@@ -1,0 +1,11 @@
+add_subdirectory(formats)
+
+add_library(hearth_diffuse
+  averages.cc
+  frames.cc
+  measured.cc
+  plan.cc
+  resident.cc
+  run.cc
+  self_test.cc)
+target_link_libraries(hearth_diffuse PUBLIC hearth_diffuse_formats hearth_proto hearth_runtime)

@@ -1,0 +1,523 @@
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "kernels/diffuse/motion.h"
+#include "server/workloads/diffuse/averages.h"
+#include "server/workloads/diffuse/measured.h"
+#include "server/workloads/diffuse/request.h"
+#include "server/workloads/diffuse/workload.h"
+
+namespace hearth::diffuse {
+namespace {
+
+// This many keep a Job under 1 MiB.
+constexpr int64_t kMostShiftsListed = 20'000;
+
+// The statistics of one list of reflections, as frames arrive.
+struct Channel {
+  const ReflectionsSpec& spec;
+  Lease<ReflectionsSpec::Value> list;
+  Lease<PlanSpec::Value> planned;
+  double scale = 1;
+  Moments moments;
+
+  // Completes a frame that gives fractions of the box.
+  Frame Place(Frame frame) const {
+    frame.selection = planned->selection;
+    frame.multiples = spec.multiples;
+    return frame;
+  }
+
+  Buffer<Complex> Add(Stream& stream, const Frame& frame) {
+    Buffer<Complex> f = stream.Allocate<Complex>(list->reflections.size());
+    ComputeStructureFactors(stream, list->reflections, planned->plan, Place(frame), f);
+    AddFrame(stream, f, scale, moments);
+    return f;
+  }
+
+  Averages View(Provenance provenance = {}) const {
+    provenance.f000 = scale * planned->plan.f000;
+    return {spec.cell, spec.group, list->list, moments, std::move(provenance)};
+  }
+};
+
+absl::StatusOr<std::vector<Channel>> OpenChannels(JobContext& context,
+                                                  const Computation& computation) {
+  HEARTH_RETURN_IF_ERROR(context.BeginStage("plan"));
+  std::vector<Channel> channels;
+  for (const PlanSpec& spec : computation.plans) {
+    Channel& channel = channels.emplace_back(Channel{spec.reflections});
+    HEARTH_ASSIGN_OR_RETURN(channel.list, context.Acquire(spec.reflections));
+    HEARTH_ASSIGN_OR_RETURN(channel.planned, context.Acquire(spec));
+  }
+  if (computation.plans[0].settings.noise && channels[0].planned->plan.gaussian_grids == 0) {
+    context.Warn("noise has no effect, as no atom went on a grid of Gaussians");
+  }
+  return channels;
+}
+
+// Compares `f` with the exact sum, at as many reflections as cost a fortieth of the `frames`.
+absl::StatusOr<v1::ErrorEstimate> MeasureError(JobContext& context, const Channel& channel,
+                                               const Frame& frame, DeviceSpan<const Complex> f,
+                                               int64_t frames) {
+  constexpr double kShare = 0.025;
+  constexpr double kFewest = 8;
+  constexpr double kMost = 256;
+  constexpr double kWorthAWarning = 1e-3;
+  HEARTH_RETURN_IF_ERROR(context.BeginStage("check"));
+  const Plan& plan = channel.planned->plan;
+  const auto terms = static_cast<double>(plan.atoms * plan.direct.operators.size());
+  const double nanoseconds = terms * (plan.direct.exponents.size() > 0 ? 2 : 1);
+  const auto count = std::min(
+      f.size(),
+      static_cast<int64_t>(std::clamp(kShare * plan.cost * frames / nanoseconds, kFewest, kMost)));
+  HEARTH_ASSIGN_OR_RETURN(const double r,
+                          SampleError(context.stream(), plan.direct, channel.Place(frame),
+                                      channel.list->reflections.indices, f, count));
+  if (r > kWorthAWarning) {
+    context.Warn(absl::StrFormat(
+        "R against the exact sum is %.1e; raise --rate, lower --noise, or use --direct", r));
+  }
+  v1::ErrorEstimate error;
+  error.set_r(r);
+  error.set_reflections(static_cast<int32_t>(count));
+  return error;
+}
+
+template <class Result>
+void Describe(const Channel& channel, const v1::Scattering& options, Result& result) {
+  const Plan& plan = channel.planned->plan;
+  const Census& census = channel.planned->census;
+  result.set_f000(channel.scale * plan.f000);
+  result.set_table(options.table());
+  if (plan.path == Path::kDirect) {
+    result.set_method(v1::Scattering::DIRECT);
+  } else {
+    result.set_method(plan.path == Path::kElement ? v1::Scattering::ELEMENTS
+                                                  : v1::Scattering::GAUSSIANS);
+    for (const int length : {plan.grid.x, plan.grid.y, plan.grid.z}) result.add_grid(length);
+  }
+  result.set_atoms(census.atoms);
+  for (const auto& [symbol, count] : census.elements) {
+    v1::ElementCount& element = *result.add_elements();
+    element.set_element(symbol);
+    element.set_atoms(count);
+  }
+  result.set_virtual_sites(census.virtual_sites);
+  result.set_atoms_above_bmax(census.above_bmax);
+}
+
+// Fails if a float cannot hold the intensities.
+template <class Result>
+absl::StatusOr<MeanIntensities> Summarise(Stream& stream, const Averages& averages,
+                                          Result& result) {
+  result.set_space_group(averages.group.name);
+  result.mutable_cell()->Add(averages.cell.begin(), averages.cell.end());
+  result.set_reflections(std::ssize(averages.list));
+  HEARTH_ASSIGN_OR_RETURN(const MeanIntensities means,
+                          AverageIntensities(stream, averages.moments));
+  if (std::isfinite(static_cast<float>(means.total * averages.list.size()))) return means;
+  return absl::InvalidArgumentError(
+      "the intensities overflow; look for a B far below 0, or an occupancy far above 1");
+}
+
+absl::Status WriteSupercell(JobContext& context, const Channel& channel, Provenance provenance) {
+  return channel.View(std::move(provenance))
+      .WriteMtz(context, "supercell.mtz", {{"I", Quantity::kIntensity}});
+}
+
+// Gives each frame its fractional coordinates in the box.
+class Placer {
+ public:
+  Placer(JobContext& context, const v1::DiffuseRequest& request, const crystal::Cell& box,
+         const formats::Structure& topology, Lease<FitSpec::Value> fit)
+      : context_(context),
+        frame_cell_(request.frame_cell()),
+        box_(box),
+        topology_(topology),
+        fit_(std::move(fit)) {}
+
+  // The shift of the fit is the result's `offset`.
+  absl::StatusOr<Frame> Place(const StoredFrame& stored) {
+    Frame frame{.xyz = stored.xyz, .to_fractional = KernelCell(box_).ToFractional()};
+    if (frame_cell_) {
+      HEARTH_RETURN_IF_ERROR(CheckOwnBox(stored));
+      frame.to_fractional = KernelMatrix(crystal::Inverse(*stored.box));
+    } else if (stored.box && !warned_) {
+      WarnIfChanged(stored);
+    }
+    if (fit_ == nullptr) return frame;
+    Frame followed = frame;
+    followed.selection = fit_->atoms;
+    const Buffer<Fractional> places =
+        Fractionalise(context_.stream(), followed, fit_->atoms.size());
+    HEARTH_ASSIGN_OR_RETURN(frame.offset, FitTranslation(context_.stream(), places, fit_->places));
+    return frame;
+  }
+
+ private:
+  static std::string Name(const StoredFrame& stored) {
+    return absl::StrCat("frame ", stored.number, " of ", stored.file.name);
+  }
+
+  absl::Status CheckOwnBox(const StoredFrame& stored) const {
+    if (!stored.box) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(Name(stored), " has no box; drop --frame-cell to use the cell ",
+                       crystal::FormatCell(box_), " for every frame"));
+    }
+    const crystal::Cell own = crystal::CellOf(*stored.box);
+    if (crystal::AreSimilar(own, box_, 0.25, 15)) return absl::OkStatus();
+    return absl::InvalidArgumentError(absl::StrCat(
+        Name(stored), " has the box ", crystal::FormatCell(own), ", over 25% or 15 degrees from ",
+        crystal::FormatCell(box_),
+        "; with --frame-cell, give the whole box as the cell and divide it with --super-mult"));
+  }
+
+  void WarnIfChanged(const StoredFrame& stored) {
+    const crystal::Cell own = crystal::CellOf(*stored.box);
+    const auto matches = [&](const crystal::Cell& cell) {
+      return crystal::AreSimilar(own, cell, 1e-3, 0.1);
+    };
+    if (matches(box_) || (topology_.cell && matches(*topology_.cell))) return;
+    warned_ = true;
+    context_.Warn(absl::StrCat(Name(stored), " has the box ", crystal::FormatCell(own),
+                               ", over 0.1% from ",
+                               crystal::FormatCell(topology_.cell.value_or(box_)),
+                               "; boxes are ignored unless you pass --frame-cell"));
+  }
+
+  JobContext& context_;
+  const bool frame_cell_;
+  const crystal::Cell box_;
+  const formats::Structure& topology_;
+  const Lease<FitSpec::Value> fit_;
+  bool warned_ = false;
+};
+
+absl::StatusOr<std::vector<float>> BFromFluctuations(JobContext& context,
+                                                     const FrameSequence& frames,
+                                                     const crystal::Cell& box, Placer& placer) {
+  const int64_t atoms = frames.files[0].atoms;
+  Fluctuations fluctuations(context.stream(), KernelCell(box), atoms);
+  HEARTH_RETURN_IF_ERROR(
+      frames.ForEach(context, "fluctuations", [&](const StoredFrame& stored) -> absl::Status {
+        HEARTH_ASSIGN_OR_RETURN(const Frame frame, placer.Place(stored));
+        const Buffer<Fractional> places = Fractionalise(context.stream(), frame, atoms);
+        fluctuations.AddFrame(places);
+        return absl::OkStatus();
+      }));
+  return context.stream().ToHost(fluctuations.BFactors());
+}
+
+absl::StatusOr<std::optional<Measured>> ReadMeasured(JobContext& context, const v1::JobSpec& spec,
+                                                     const Averages& averages) {
+  if (!spec.diffuse().has_data()) return std::nullopt;
+  const v1::DiffuseRequest::Data& data = spec.diffuse().data();
+  std::optional<crystal::SpaceGroup> laue;
+  if (data.anisotropic()) {
+    HEARTH_ASSIGN_OR_RETURN(laue, crystal::FindSpaceGroup(data.symmetry(), averages.cell));
+  }
+  return Measured::Read(context, spec.inputs(data.input()).digest(), averages.cell, averages.group,
+                        averages.list, std::move(laue));
+}
+
+// Everything that follows from the statistics alone.
+absl::Status Conclude(JobContext& context, const v1::DiffuseRequest& request,
+                      const Averages& averages, DeviceSpan<const Miller> indices,
+                      const std::optional<Measured>& measured, v1::DiffuseResult& result) {
+  if (measured) {
+    HEARTH_RETURN_IF_ERROR(context.BeginStage("correlate"));
+    HEARTH_ASSIGN_OR_RETURN(const Measured::Comparison found,
+                            measured->Compare(context.stream(), averages.moments));
+    v1::DiffuseResult::Correlation& correlation = *result.mutable_correlation();
+    correlation.set_reflections(found.whole.count);
+    if (found.whole.intensities) correlation.set_cc(*found.whole.intensities);
+    if (found.whole.amplitudes) correlation.set_cc_amplitudes(*found.whole.amplitudes);
+    if (found.anisotropic) correlation.set_cc_anisotropic(*found.anisotropic);
+  }
+  if (request.write_map()) {
+    HEARTH_RETURN_IF_ERROR(context.BeginStage("map"));
+    HEARTH_RETURN_IF_ERROR(averages.WriteMap(context, "map.ccp4", indices));
+  }
+
+  HEARTH_RETURN_IF_ERROR(context.BeginStage("write"));
+  HEARTH_ASSIGN_OR_RETURN(const MeanIntensities means,
+                          Summarise(context.stream(), averages, result));
+  result.set_frames(averages.moments.frames);
+  result.set_mean_intensity(means.total);
+  result.set_mean_diffuse(means.diffuse);
+  if (averages.moments.frames == 1 && !request.partial_sum()) {
+    context.Warn("there is one frame, so the diffuse intensity is 0");
+  }
+  const std::vector<OutputColumn> all = DiffuseColumns(request.partial_sum());
+  const auto write = [&](bool wanted, const char* name, const std::vector<OutputColumn>& columns) {
+    return wanted ? averages.WriteMtz(context, name, columns) : absl::OkStatus();
+  };
+  HEARTH_RETURN_IF_ERROR(write(request.write_mtz(), "diffuse.mtz", all));
+  HEARTH_RETURN_IF_ERROR(write(request.write_fcalc(), "fcalc.mtz", {all[0], all[1]}));
+  HEARTH_RETURN_IF_ERROR(write(request.write_icalc(), "icalc.mtz", {all[2]}));
+  HEARTH_RETURN_IF_ERROR(write(request.write_id(), "id.mtz", {all[3]}));
+  return request.write_id_text() ? averages.WriteDiffuseText(context, "id.hkl") : absl::OkStatus();
+}
+
+absl::Status MergeParts(JobContext& context, const v1::JobSpec& spec, v1::DiffuseResult& result) {
+  HEARTH_ASSIGN_OR_RETURN(
+      const std::vector<SavedPart> parts,
+      SavedPart::Find(OpenerOf(context), DigestsOf(spec, spec.diffuse().part_inputs())));
+  HEARTH_ASSIGN_OR_RETURN(const std::vector<crystal::Miller> list, parts[0].ReadList(context));
+  Moments moments;
+  for (const SavedPart& part : parts) {
+    HEARTH_ASSIGN_OR_RETURN(Moments read, part.Read(context, list, *part.provenance.frames));
+    if (moments.frames == 0) {
+      moments = std::move(read);
+    } else {
+      Merge(context.stream(), read, moments);
+    }
+  }
+  Averages averages{*parts[0].header.cell, parts[0].group, list, moments, parts[0].provenance};
+  averages.provenance.frames = moments.frames;
+  averages.provenance.range = absl::StrCat("those of ", parts.size(), " parts");
+  if (averages.provenance.f000) result.set_f000(*averages.provenance.f000);
+  HEARTH_ASSIGN_OR_RETURN(const auto measured, ReadMeasured(context, spec, averages));
+  Buffer<Miller> indices;
+  if (spec.diffuse().write_map()) indices = context.stream().ToDevice(KernelIndices(list));
+  return Conclude(context, spec.diffuse(), averages, indices, measured, result);
+}
+
+Provenance ProvenanceOf(const v1::DiffuseRequest& request, const FrameSequence& frames) {
+  const v1::DiffuseRequest::BFactors& b = request.b_factors();
+  const bool per_atom = b.has_input() || b.fluctuations();
+  return {.frames = frames.size(),
+          .range = absl::StrCat(frames.first, " to ", frames.last, " by ", frames.stride),
+          .settings = absl::StrCat(request.scattering().table(), ", B ",
+                                   per_atom ? "per atom" : absl::StrCat(b.uniform() - b.remove()),
+                                   request.fit() ? ", fit" : "",
+                                   request.frame_cell() ? ", frame cell" : "")};
+}
+
+// Frame optimisation, from before the first frame to its output.
+class Optimisation {
+ public:
+  static absl::StatusOr<Optimisation> Begin(JobContext& context, const v1::JobSpec& spec,
+                                            const FrameSequence& frames, const Measured& measured) {
+    const v1::DiffuseRequest::Data& data = spec.diffuse().data();
+    std::optional<File> excluded;
+    if (data.has_excluded_input()) {
+      HEARTH_ASSIGN_OR_RETURN(excluded,
+                              context.OpenInput(spec.inputs(data.excluded_input()).digest()));
+    }
+    HEARTH_ASSIGN_OR_RETURN(std::vector<int32_t> candidates,
+                            FramesToOptimise(frames.size(), excluded ? &*excluded : nullptr));
+    if (frames.first != 0 || frames.stride != 1) {
+      context.Warn(
+          absl::StrCat("the optimisation counts only the frames in use, so its output's 1 ",
+                       "and 2 are the trajectory's frames ", frames.first, " and ",
+                       frames.first + frames.stride));
+    }
+    return Optimisation{FrameSamples(context.stream(), measured.positions(), frames.size()),
+                        std::move(candidates)};
+  }
+
+  absl::Status End(JobContext& context, const Measured& measured, v1::DiffuseResult& result) const {
+    HEARTH_RETURN_IF_ERROR(context.BeginStage("optimise"));
+    HEARTH_ASSIGN_OR_RETURN(const FrameChoice choice,
+                            measured.Choose(context, samples, candidates));
+    v1::DiffuseResult::Optimisation& summary = *result.mutable_optimisation();
+    summary.set_frames_kept(std::ssize(choice.kept));
+    if (choice.before) summary.set_cc_before(*choice.before);
+    if (choice.after) summary.set_cc_after(*choice.after);
+    HEARTH_ASSIGN_OR_RETURN(const std::string path, context.NewOutput("selected_frames.ndx"));
+    return WriteFrameIndex(path, choice.kept);
+  }
+
+  FrameSamples samples;
+  std::vector<int32_t> candidates;
+};
+
+// One pass over a trajectory, and what comes before and after it.
+class TrajectoryJob {
+ public:
+  TrajectoryJob(JobContext& context, const v1::JobSpec& spec, const formats::Structure& topology,
+                FrameSequence frames, Computation computation, v1::DiffuseResult& result)
+      : context_(context),
+        spec_(spec),
+        request_(spec.diffuse()),
+        topology_(topology),
+        frames_(std::move(frames)),
+        computation_(std::move(computation)),
+        result_(result),
+        provenance_(ProvenanceOf(request_, frames_)) {}
+
+  absl::Status Run() {
+    Lease<FitSpec::Value> fit;
+    if (request_.fit()) {
+      HEARTH_ASSIGN_OR_RETURN(
+          fit, context_.Acquire(FitSpec{computation_.plans[0].structure, computation_.box}));
+    }
+    Placer placer(context_, request_, computation_.box, topology_, std::move(fit));
+    if (request_.b_factors().fluctuations()) {
+      HEARTH_ASSIGN_OR_RETURN(const std::vector<float> b,
+                              BFromFluctuations(context_, frames_, computation_.box, placer));
+      for (PlanSpec& plan : computation_.plans) plan.weights.b = b;
+    }
+    HEARTH_RETURN_IF_ERROR(Prepare());
+    HEARTH_RETURN_IF_ERROR(
+        frames_.ForEach(context_, "compute", [&](const StoredFrame& stored) -> absl::Status {
+          HEARTH_ASSIGN_OR_RETURN(const Frame frame, placer.Place(stored));
+          return Add(stored.position, frame);
+        }));
+    return Finish();
+  }
+
+ private:
+  // Reads every other input, so that a fault in one shows before the long pass.
+  absl::Status Prepare() {
+    HEARTH_ASSIGN_OR_RETURN(channels_, OpenChannels(context_, computation_));
+    Channel& main = channels_[0];
+    if (request_.per_cell()) {
+      main.scale = 1.0 / main.list->reflections.crystal.operators.size();
+      for (const int32_t multiple : main.spec.multiples) main.scale /= multiple;
+    }
+    HEARTH_RETURN_IF_ERROR(context_.BeginStage("read"));
+    HEARTH_ASSIGN_OR_RETURN(measured_, ReadMeasured(context_, spec_, main.View()));
+    if (request_.data().optimise()) {
+      HEARTH_ASSIGN_OR_RETURN(Optimisation begun,
+                              Optimisation::Begin(context_, spec_, frames_, *measured_));
+      optimisation_.emplace(std::move(begun));
+    }
+    if (!request_.has_subtract_from()) return absl::OkStatus();
+    const v1::DiffuseRequest::Reference& reference = request_.subtract_from();
+    HEARTH_ASSIGN_OR_RETURN(
+        const std::vector<SavedPart> parts,
+        SavedPart::Find(OpenerOf(context_), DigestsOf(spec_, reference.inputs())));
+    for (const auto& warning :
+         parts[0].Differences(main.View(provenance_).provenance, "this job")) {
+      context_.Warn(warning);
+    }
+    HEARTH_ASSIGN_OR_RETURN(reference_,
+                            parts[0].Read(context_, main.list->list, reference.frames()));
+    return absl::OkStatus();
+  }
+
+  absl::Status Add(int64_t position, const Frame& frame) {
+    if (request_.fit() && frames_.size() <= kMostShiftsListed) {
+      v1::DiffuseResult::Shift& shift = *result_.add_shifts();
+      shift.set_a(frame.offset[0]);
+      shift.set_b(frame.offset[1]);
+      shift.set_c(frame.offset[2]);
+    }
+    if (position == 0 && request_.write_b_factors()) {
+      HEARTH_ASSIGN_OR_RETURN(first_xyz_, context_.stream().ToHost(frame.xyz));
+    }
+    if (channels_.size() > 1) channels_[1].Add(context_.stream(), frame);
+    Channel& main = channels_[0];
+    const Buffer<Complex> f = main.Add(context_.stream(), frame);
+    if (optimisation_) optimisation_->samples.SetFrame(position, f);
+    if (position > 0 || main.planned->plan.path == Path::kDirect) return absl::OkStatus();
+    HEARTH_ASSIGN_OR_RETURN(*result_.mutable_error(),
+                            MeasureError(context_, main, frame, f, frames_.size()));
+    return context_.BeginStage("compute");
+  }
+
+  absl::Status Finish() {
+    Channel& main = channels_[0];
+    Describe(main, request_.scattering(), result_);
+    result_.set_frames_read(frames_.size());
+    if (request_.has_subtract_from()) {
+      Subtract(context_.stream(), main.moments, reference_);
+      main.moments = std::move(reference_);
+      provenance_.frames = main.moments.frames;
+      provenance_.range.insert(0, "all but ");
+    }
+    if (optimisation_) HEARTH_RETURN_IF_ERROR(optimisation_->End(context_, *measured_, result_));
+    HEARTH_RETURN_IF_ERROR(Conclude(context_, request_, main.View(provenance_),
+                                    main.list->reflections.indices, measured_, result_));
+    if (request_.write_supercell()) {
+      HEARTH_RETURN_IF_ERROR(WriteSupercell(context_, channels_[1], provenance_));
+    }
+    if (!request_.write_b_factors()) return absl::OkStatus();
+    HEARTH_ASSIGN_OR_RETURN(
+        const std::vector<Weights::Site> weights,
+        computation_.plans[0].weights.Resolve(OpenerOf(context_), std::ssize(topology_.sites)));
+    HEARTH_ASSIGN_OR_RETURN(const std::string path, context_.NewOutput("b_factors.pdb"));
+    return WriteWeights(path, topology_, computation_.box, first_xyz_, weights);
+  }
+
+  JobContext& context_;
+  const v1::JobSpec& spec_;
+  const v1::DiffuseRequest& request_;
+  const formats::Structure& topology_;
+  const FrameSequence frames_;
+  Computation computation_;
+  v1::DiffuseResult& result_;
+  Provenance provenance_;
+
+  std::vector<Channel> channels_;  // One for each of the computation's plans.
+  std::optional<Measured> measured_;
+  std::optional<Optimisation> optimisation_;
+  Moments reference_;
+  std::vector<float> first_xyz_;
+};
+
+}  // namespace
+
+absl::Status RunSfcalc(JobContext& context, const v1::JobSpec& spec, v1::Job& job) {
+  const v1::SfcalcRequest& request = spec.sfcalc();
+  v1::SfcalcResult& result = *job.mutable_sfcalc();
+  HEARTH_RETURN_IF_ERROR(context.BeginStage("read"));
+  HEARTH_ASSIGN_OR_RETURN(const auto model, LoadStructure(OpenerOf(context), spec, 0));
+  HEARTH_ASSIGN_OR_RETURN(const Computation computation, ComputationOf(spec, *model));
+  HEARTH_ASSIGN_OR_RETURN(const auto positions, context.Acquire(computation.plans[0].structure));
+  Frame frame{.precise_xyz = positions->xyz,
+              .to_fractional = KernelCell(computation.box).ToFractional()};
+  if (computation.plans[0].use_scale) {
+    frame.to_fractional = KernelMatrix(model->scale->matrix);
+    frame.offset = model->scale->shift;
+  }
+  HEARTH_ASSIGN_OR_RETURN(std::vector<Channel> channels, OpenChannels(context, computation));
+  Channel& main = channels[0];
+
+  HEARTH_RETURN_IF_ERROR(context.BeginStage("compute"));
+  if (request.write_supercell()) channels[1].Add(context.stream(), frame);
+  if (const Buffer<Complex> f = main.Add(context.stream(), frame);
+      main.planned->plan.path != Path::kDirect) {
+    HEARTH_ASSIGN_OR_RETURN(*result.mutable_error(), MeasureError(context, main, frame, f, 1));
+  }
+  if (request.write_map()) {
+    HEARTH_RETURN_IF_ERROR(context.BeginStage("map"));
+    HEARTH_RETURN_IF_ERROR(
+        main.View().WriteMap(context, "map.ccp4", main.list->reflections.indices));
+  }
+
+  HEARTH_RETURN_IF_ERROR(context.BeginStage("write"));
+  Describe(main, request.scattering(), result);
+  HEARTH_RETURN_IF_ERROR(Summarise(context.stream(), main.View(), result).status());
+  const Provenance provenance{.settings = request.scattering().table()};
+  if (request.write_mtz()) {
+    HEARTH_RETURN_IF_ERROR(
+        main.View(provenance)
+            .WriteMtz(context, "fcalc.mtz",
+                      {{"FC", Quantity::kAmplitude}, {"PHIC", Quantity::kPhase}}));
+  }
+  return request.write_supercell() ? WriteSupercell(context, channels[1], provenance)
+                                   : absl::OkStatus();
+}
+
+absl::Status RunDiffuse(JobContext& context, const v1::JobSpec& spec, v1::Job& job) {
+  v1::DiffuseResult& result = *job.mutable_diffuse();
+  HEARTH_RETURN_IF_ERROR(context.BeginStage("read"));
+  if (!spec.diffuse().part_inputs().empty()) return MergeParts(context, spec, result);
+  HEARTH_ASSIGN_OR_RETURN(const auto topology,
+                          LoadStructure(OpenerOf(context), spec, spec.diffuse().topology_input()));
+  HEARTH_ASSIGN_OR_RETURN(FrameSequence frames, FramesOf(OpenerOf(context), spec, *topology));
+  HEARTH_ASSIGN_OR_RETURN(Computation computation, ComputationOf(spec, *topology));
+  return TrajectoryJob(context, spec, *topology, std::move(frames), std::move(computation), result)
+      .Run();
+}
+
+}  // namespace hearth::diffuse
