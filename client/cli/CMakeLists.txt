@@ -1,6 +1,7 @@
 add_executable(hearth
   # One file for each workload.
   merge_command.cc
+  diffuse_command.cc xtraj_command.cc
   reion_command.cc
 
   status_command.cc cache_command.cc doctor_command.cc
