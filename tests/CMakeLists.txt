@@ -19,7 +19,7 @@ add_subdirectory(kernels/diffuse)
 add_subdirectory(kernels/merge)
 add_subdirectory(kernels/reion)
 add_subdirectory(server/runtime)
-add_subdirectory(server/workloads/diffuse/formats)
+add_subdirectory(server/workloads/diffuse)
 add_subdirectory(server/workloads/merge)
 add_subdirectory(server/workloads/reion)
 

@@ -2,6 +2,7 @@ hearth_test(client_test SOURCES cli_test.cc client_test.cc private_daemon_test.c
             LINK hearth_test_daemon hearth_version)
 add_dependencies(client_test hearth-worker-fake hearthd-other-build)
 
-hearth_test(workload_commands_test SOURCES merge_command_test.cc reion_command_test.cc
+hearth_test(workload_commands_test
+            SOURCES diffuse_command_test.cc merge_command_test.cc reion_command_test.cc
             LINK hearth_test_daemon)
 add_dependencies(workload_commands_test hearth-simulate hearth-worker hearth-worker-strict)
