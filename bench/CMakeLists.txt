@@ -1,14 +1,16 @@
 add_executable(hearth-bench
+  diffuse_suite.cc
   fresh_daemon.cc
   main.cc
   measure.cc
   merge_suite.cc
   reion_suite.cc
   service_suite.cc
-  suite.cc)
+  suite.cc
+  tiled_crystal.cc)
 target_compile_options(hearth-bench PRIVATE -O0)  # Only what it calls is timed.
 target_link_libraries(hearth-bench
-  PRIVATE hearth_client hearth_flags hearth_merge hearth_system hearth_version)
+  PRIVATE hearth_client hearth_diffuse_formats hearth_flags hearth_merge hearth_system hearth_version)
 add_dependencies(hearth-bench hearth hearthd hearth-simulate hearth-worker)
-set_source_files_properties(reion_suite.cc PROPERTIES
+set_source_files_properties(diffuse_suite.cc reion_suite.cc PROPERTIES
   COMPILE_DEFINITIONS HEARTH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -26,6 +26,7 @@ struct Suite {
 constexpr std::array kSuites = {
     Suite{"service", RunServiceSuite},
     Suite{"merge", RunMergeSuite},
+    Suite{"diffuse", RunDiffuseSuite},
     Suite{"reion", RunReionSuite},
 };
 

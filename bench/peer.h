@@ -1,0 +1,47 @@
+#ifndef BENCH_PEER_H_
+#define BENCH_PEER_H_
+
+// Runs a Python script that times a peer and prints its figures as JSON.
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "base/status_macros.h"
+#include "bench/measure.h"
+#include "google/protobuf/struct.pb.h"
+#include "google/protobuf/util/json_util.h"
+
+namespace hearth::bench {
+
+using Arguments = std::vector<std::string>;
+using Figures = google::protobuf::Struct;
+
+inline Arguments operator+(Arguments first, const Arguments& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+inline std::string Ratio(double above, double below) {
+  return absl::StrFormat("%.2f", above / below);
+}
+
+inline double Number(const Figures& figures, const std::string& name) {
+  return figures.fields().at(name).number_value();
+}
+
+// On one core.
+inline absl::StatusOr<Figures> RunScript(const std::string& python, const std::string& script,
+                                         const Arguments& arguments) {
+  const CoreLimit limit(1);
+  HEARTH_ASSIGN_OR_RETURN(const CommandRun run, TimeCommand(Arguments{python, script} + arguments));
+  Figures figures;
+  if (!google::protobuf::util::JsonStringToMessage(run.out, &figures).ok()) {
+    return absl::InternalError(script + " printed no JSON, but: " + run.out);
+  }
+  return figures;
+}
+
+}  // namespace hearth::bench
+
+#endif  // BENCH_PEER_H_
