@@ -153,11 +153,13 @@ struct AddError {
   DeviceSpan<const PreciseComplex> exact;
 
   __host__ __device__ void operator()(int64_t i, TwoSums& sums) const {
-    const Complex found = f[sample[i]];
-    const double re = found.re - exact[i].re;
-    const double im = found.im - exact[i].im;
-    sums += {std::sqrt(re * re + im * im),
-             std::sqrt(exact[i].re * exact[i].re + exact[i].im * exact[i].im)};
+    const double re = f[i].re;
+    const double im = f[i].im;
+    sums.second += std::sqrt(re * re + im * im);
+    if (i >= sample.count) return;
+    const double off_re = f[sample[i]].re - exact[i].re;
+    const double off_im = f[sample[i]].im - exact[i].im;
+    sums.first += std::sqrt(off_re * off_re + off_im * off_im);
   }
 };
 
@@ -241,8 +243,9 @@ absl::StatusOr<double> SampleError(Stream& stream, const DirectPlan& exact, cons
   const Buffer<PreciseComplex> summed = DirectSum(stream, exact, frame, sampled);
   HEARTH_ASSIGN_OR_RETURN(
       const TwoSums sums,
-      stream.ElementToHost(Sum<TwoSums>(stream, sample.count, AddError{sample, f, summed})));
-  return sums.first == 0 ? 0 : sums.first / std::max(sums.second, sums.first);
+      stream.ElementToHost(Sum<TwoSums>(stream, sample.size, AddError{sample, f, summed})));
+  const double error = sums.first * sample.size / sample.count;
+  return error == 0 ? 0 : error / std::max(sums.second, error);
 }
 
 }  // namespace hearth::diffuse

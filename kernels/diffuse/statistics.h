@@ -62,8 +62,9 @@ struct MeanIntensities {
 };
 absl::StatusOr<MeanIntensities> AverageIntensities(Stream& stream, const Moments& moments);
 
-// sum |f - exact| / sum |exact|, over one reflection from each of `count` equal parts of the list.
-// `f` must be that of `frame`, at `indices`.
+// Estimates R: the mean |f - exact| of one reflection from each of `count` equal parts of the list,
+// over the mean |f| of all, which a few strong reflections can dominate. `f` must be that of
+// `frame`, at `indices`.
 absl::StatusOr<double> SampleError(Stream& stream, const DirectPlan& exact, const Frame& frame,
                                    DeviceSpan<const Miller> indices, DeviceSpan<const Complex> f,
                                    int64_t count);

@@ -10,6 +10,7 @@
 
 #include "absl/strings/numbers.h"
 #include "base/version.h"
+#include "kernels/device/cpu/machine.h"
 #include "server/worker/worker.h"
 #include "server/workloads/diffuse/formats/chemfiles.h"
 
@@ -70,6 +71,7 @@ int Main(const std::vector<std::string>& words) {
     std::fputs("hearth-worker is started by hearthd; run `hearth --help`\n", stderr);
     return 2;
   }
+  if (arguments.options.threads > 0) cpu::LimitUsableCores(arguments.options.threads);
   Channel channel(File(arguments.socket, "the daemon's socket"));
   const auto device = Device::Open(arguments.device, arguments.options);
   if (!device.ok()) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <fstream>
 #include <limits>
 #include <vector>
@@ -16,6 +17,8 @@
 
 namespace hearth::cpu {
 namespace {
+
+std::atomic<int> core_limit = std::numeric_limits<int>::max();
 
 // The positive numbers at the start of a file. No limit is written as "max" or -1.
 std::vector<int64_t> ReadNumbers(const std::string& path) {
@@ -68,8 +71,10 @@ int UsableCores() {
   const int cores = ::sched_getaffinity(0, sizeof(mask), mask.data()) == 0
                         ? CPU_COUNT_S(sizeof(mask), mask.data())
                         : 1;
-  return std::min(cores, ReadGroupLimits().cores.value_or(cores));
+  return std::min({cores, ReadGroupLimits().cores.value_or(cores), core_limit.load()});
 }
+
+void LimitUsableCores(int cores) { core_limit = cores; }
 
 int64_t UsableMemoryBytes() {
   const int64_t bytes = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);

@@ -22,6 +22,10 @@ GroupLimits ReadGroupLimits(const std::string& root = "");
 int UsableCores();
 int64_t UsableMemoryBytes();
 
+// Holds UsableCores to at most `cores` from now on, so that threads beside a device's own keep to
+// the limit that the process was given.
+void LimitUsableCores(int cores);
+
 std::string ProcessorName();
 
 }  // namespace hearth::cpu

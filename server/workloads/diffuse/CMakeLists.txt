@@ -4,6 +4,8 @@ add_library(hearth_diffuse
   averages.cc
   frames.cc
   measured.cc
+  peaks.cc
+  placer.cc
   plan.cc
   resident.cc
   run.cc

@@ -6,12 +6,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "kernels/diffuse/density_map.h"
-#include "kernels/diffuse/frame_choice.h"
 #include "kernels/diffuse/motion.h"
 #include "server/workloads/diffuse/averages.h"
 #include "server/workloads/diffuse/formats/reflections.h"
 #include "server/workloads/diffuse/formats/selection.h"
+#include "server/workloads/diffuse/peaks.h"
 #include "server/workloads/diffuse/request.h"
 #include "server/workloads/diffuse/workload.h"
 
@@ -320,99 +319,11 @@ absl::StatusOr<int64_t> CheckData(const PlanContext& context, const crystal::Cel
   return header.rows;
 }
 
-// What a job's memory depends on.
-struct Demand {
-  const Computation& computation;
-  int64_t sites = 0;
-  int64_t atoms = 0;
-  bool map = false;
-  int64_t frame_bytes = 0;  // Of a chunk, and of what follows atoms from frame to frame.
-  int64_t measurements = 0;
-  int64_t optimised_frames = 0;
-  bool subtracts = false;
-};
-
-struct Peaks {
-  GridShape grid;
-  int64_t reflections = 0;
-  int64_t device = 0;
-  int64_t host = 0;
-};
-
-absl::StatusOr<Peaks> PeaksAt(DeviceKind kind, const Demand& demand, double d_min) {
-  constexpr int64_t kFixed = 256 << 10;
-  constexpr int64_t kHostPerSite = 2 * (sizeof(formats::Site) + sizeof(Scatterer));
-  Peaks peaks{.device = kFixed + demand.sites * 3 * int64_t{sizeof(double)} + demand.frame_bytes,
-              .host = (16 << 20) + demand.sites * kHostPerSite + demand.measurements * 64};
-  int64_t scratch = 0;
-  for (const PlanSpec& plan : demand.computation.plans) {
-    const ReflectionsSpec& list = plan.reflections;
-    HEARTH_ASSIGN_OR_RETURN(
-        const Footprint footprint,
-        EstimateFootprint(kind, list.crystal(), d_min, demand.atoms, plan.settings));
-    const auto count =
-        static_cast<int64_t>(1.02 * formats::EstimateReflections(list.cell, list.group, d_min));
-    peaks.grid = footprint.grid;
-    peaks.reflections = count;
-    peaks.device += footprint.resident_bytes + demand.atoms * 4 + count * int64_t{sizeof(Moment)};
-    peaks.host +=
-        count * int64_t{2 * sizeof(crystal::Miller) + sizeof(Miller)} + WritingBytes(count);
-    const int64_t f_bytes = count * int64_t{sizeof(Complex)};
-    scratch = std::max({scratch, footprint.scratch_bytes + f_bytes, WritingBytes(count)});
-    if (&plan != demand.computation.plans.data()) continue;
-
-    const int64_t common = std::min(count, demand.measurements);
-    peaks.device += common * 12;
-    if (demand.optimised_frames > 0) {
-      peaks.device += FrameSamples::Bytes(common, demand.optimised_frames);
-    }
-    if (demand.subtracts) {
-      peaks.device += count * int64_t{sizeof(Moment)};
-      peaks.host += count * 96;
-    }
-    if (demand.map) {
-      const GridShape grid = MapGrid(list.cell, list.group, d_min);
-      scratch = std::max(scratch, DensityMapBytes(grid) + f_bytes);
-      peaks.host += grid.cells() * int64_t{sizeof(float)};
-    }
-  }
-  peaks.device += scratch;
-  return peaks;
-}
-
-absl::Status TooLarge(const PlanContext& context, const v1::JobPlan& plan, const std::string& what,
-                      int64_t bytes, const std::string& way_out) {
-  return absl::ResourceExhaustedError(
-      absl::StrCat(what, " ", HumanBytes(bytes), " (", bytes, " bytes), but ", plan.spec().device(),
-                   " has ", HumanBytes(context.budget_bytes()), " (", context.budget_bytes(),
-                   " bytes) for jobs; ", way_out, "use a device with more memory"));
-}
-
-absl::Status SetPeaks(const PlanContext& context, const Demand& demand, v1::JobPlan& plan) {
-  const double d_min = demand.computation.plans[0].reflections.d_min;
-  HEARTH_ASSIGN_OR_RETURN(const Peaks peaks, PeaksAt(context.device_kind(), demand, d_min));
-  plan.set_peak_device_bytes(peaks.device);
-  plan.set_peak_host_bytes(peaks.host);
-  if (peaks.device <= context.budget_bytes()) return absl::OkStatus();
-
-  std::string way_out = demand.optimised_frames > 0 ? "optimise fewer frames, or " : "";
-  for (double d = d_min; d < 1000 * d_min;) {
-    d = std::ceil(d * 105) / 100;
-    const absl::StatusOr<Peaks> coarser = PeaksAt(context.device_kind(), demand, d);
-    if (!coarser.ok() || coarser->reflections == 0) break;
-    if (coarser->device > context.budget_bytes()) continue;
-    absl::StrAppend(&way_out, "raise --d-min to ", d, ", or ");
-    break;
-  }
-  const GridShape& grid = peaks.grid;
-  return TooLarge(context, plan,
-                  absl::StrCat("at ", d_min, " angstroms, ", WithCommas(demand.atoms),
-                               " atoms, about ", WithCommas(peaks.reflections), " reflections",
-                               grid.cells() == 0 ? ""
-                                                 : absl::StrCat(" and a grid of ", grid.x, " x ",
-                                                                grid.y, " x ", grid.z),
-                               " need"),
-                  peaks.device, way_out);
+absl::Status SetPeaks(const absl::StatusOr<Peaks>& peaks, v1::JobPlan& plan) {
+  HEARTH_RETURN_IF_ERROR(peaks.status());
+  plan.set_peak_device_bytes(peaks->device);
+  plan.set_peak_host_bytes(peaks->host);
+  return absl::OkStatus();
 }
 
 absl::Status PlanMerge(const PlanContext& context, v1::JobPlan& plan) {
@@ -447,16 +358,9 @@ absl::Status PlanMerge(const PlanContext& context, v1::JobPlan& plan) {
   }
   HEARTH_ASSIGN_OR_RETURN(const int64_t measurements, CheckData(context, *first.header.cell, plan));
 
-  const int64_t rows = first.header.rows;
-  // A map has 27 / 8 of the points of the box around the sphere, rounded up along each edge.
-  constexpr int64_t kMapPerReflection = 400;
-  const int64_t map =
-      request.write_map() ? rows * std::ssize(first.group.operations) * kMapPerReflection : 0;
-  plan.set_peak_device_bytes((256 << 10) + rows * int64_t{2 * sizeof(Moment)} + map);
-  plan.set_peak_host_bytes((16 << 20) + rows * 128 + measurements * 64 + map / 4);
-  if (plan.peak_device_bytes() <= context.budget_bytes()) return absl::OkStatus();
-  return TooLarge(context, plan, WithCommas(rows) + " reflections need", plan.peak_device_bytes(),
-                  "");
+  const int64_t mates = request.write_map() ? std::ssize(first.group.operations) : 0;
+  return SetPeaks(SizeMerge(context, plan.spec().device(), first.header.rows, mates, measurements),
+                  plan);
 }
 
 Settings SettingsOf(const v1::Scattering& options) {
@@ -546,15 +450,15 @@ absl::Status PlanSfcalc(PlanContext& context, v1::JobPlan& plan) {
   HEARTH_RETURN_IF_ERROR(ResolveCrystal(*model, "", *request.mutable_scattering(), plan));
 
   HEARTH_ASSIGN_OR_RETURN(const Computation computation, ComputationOf(spec, *model));
-  Demand demand{computation, std::ssize(model->sites)};
-  demand.map = request.write_map();
+  Demand demand{
+      .plans = computation.plans, .sites = std::ssize(model->sites), .map = request.write_map()};
   HEARTH_ASSIGN_OR_RETURN(demand.atoms, computation.plans[0].CountAtoms(*model));
   context.Expect(computation.plans[0].structure);
   for (const PlanSpec& each : computation.plans) {
     context.Expect(each.reflections);
     context.Expect(each);
   }
-  return SetPeaks(context, demand, plan);
+  return SetPeaks(SizeJob(context, spec.device(), demand), plan);
 }
 
 absl::Status PlanDiffuse(PlanContext& context, v1::JobPlan& plan) {
@@ -592,7 +496,7 @@ absl::Status PlanDiffuse(PlanContext& context, v1::JobPlan& plan) {
   HEARTH_ASSIGN_OR_RETURN(const Computation computation, ComputationOf(spec, *topology));
   const PlanSpec& main = computation.plans[0];
   const bool fluctuations = request.b_factors().fluctuations();
-  Demand demand{.computation = computation,
+  Demand demand{.plans = computation.plans,
                 .sites = sites,
                 .map = request.write_map(),
                 .frame_bytes = frames.DeviceBytes(),
@@ -615,7 +519,7 @@ absl::Status PlanDiffuse(PlanContext& context, v1::JobPlan& plan) {
     if (!fluctuations) context.Expect(each);
   }
   frames.Expect(context);
-  HEARTH_RETURN_IF_ERROR(SetPeaks(context, demand, plan));
+  HEARTH_RETURN_IF_ERROR(SetPeaks(SizeJob(context, spec.device(), demand), plan));
   plan.set_peak_host_bytes(plan.peak_host_bytes() + frames.HostBytes());
   return absl::OkStatus();
 }

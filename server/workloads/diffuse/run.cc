@@ -5,9 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "kernels/diffuse/motion.h"
 #include "server/workloads/diffuse/averages.h"
 #include "server/workloads/diffuse/measured.h"
+#include "server/workloads/diffuse/placer.h"
 #include "server/workloads/diffuse/request.h"
 #include "server/workloads/diffuse/workload.h"
 
@@ -60,11 +60,11 @@ absl::StatusOr<std::vector<Channel>> OpenChannels(JobContext& context,
   return channels;
 }
 
-// Compares `f` with the exact sum, at as many reflections as cost a fortieth of the `frames`.
+// Compares `f` with the exact sum, at as many reflections as cost a fiftieth of the `frames`.
 absl::StatusOr<v1::ErrorEstimate> MeasureError(JobContext& context, const Channel& channel,
                                                const Frame& frame, DeviceSpan<const Complex> f,
                                                int64_t frames) {
-  constexpr double kShare = 0.025;
+  constexpr double kShare = 0.02;
   constexpr double kFewest = 8;
   constexpr double kMost = 256;
   constexpr double kWorthAWarning = 1e-3;
@@ -128,90 +128,6 @@ absl::StatusOr<MeanIntensities> Summarise(Stream& stream, const Averages& averag
 absl::Status WriteSupercell(JobContext& context, const Channel& channel, Provenance provenance) {
   return channel.View(std::move(provenance))
       .WriteMtz(context, "supercell.mtz", {{"I", Quantity::kIntensity}});
-}
-
-// Gives each frame its fractional coordinates in the box.
-class Placer {
- public:
-  Placer(JobContext& context, const v1::DiffuseRequest& request, const crystal::Cell& box,
-         const formats::Structure& topology, Lease<FitSpec::Value> fit)
-      : context_(context),
-        frame_cell_(request.frame_cell()),
-        box_(box),
-        topology_(topology),
-        fit_(std::move(fit)) {}
-
-  // The shift of the fit is the result's `offset`.
-  absl::StatusOr<Frame> Place(const StoredFrame& stored) {
-    Frame frame{.xyz = stored.xyz, .to_fractional = KernelCell(box_).ToFractional()};
-    if (frame_cell_) {
-      HEARTH_RETURN_IF_ERROR(CheckOwnBox(stored));
-      frame.to_fractional = KernelMatrix(crystal::Inverse(*stored.box));
-    } else if (stored.box && !warned_) {
-      WarnIfChanged(stored);
-    }
-    if (fit_ == nullptr) return frame;
-    Frame followed = frame;
-    followed.selection = fit_->atoms;
-    const Buffer<Fractional> places =
-        Fractionalise(context_.stream(), followed, fit_->atoms.size());
-    HEARTH_ASSIGN_OR_RETURN(frame.offset, FitTranslation(context_.stream(), places, fit_->places));
-    return frame;
-  }
-
- private:
-  static std::string Name(const StoredFrame& stored) {
-    return absl::StrCat("frame ", stored.number, " of ", stored.file.name);
-  }
-
-  absl::Status CheckOwnBox(const StoredFrame& stored) const {
-    if (!stored.box) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(Name(stored), " has no box; drop --frame-cell to use the cell ",
-                       crystal::FormatCell(box_), " for every frame"));
-    }
-    const crystal::Cell own = crystal::CellOf(*stored.box);
-    if (crystal::AreSimilar(own, box_, 0.25, 15)) return absl::OkStatus();
-    return absl::InvalidArgumentError(absl::StrCat(
-        Name(stored), " has the box ", crystal::FormatCell(own), ", over 25% or 15 degrees from ",
-        crystal::FormatCell(box_),
-        "; with --frame-cell, give the whole box as the cell and divide it with --super-mult"));
-  }
-
-  void WarnIfChanged(const StoredFrame& stored) {
-    const crystal::Cell own = crystal::CellOf(*stored.box);
-    const auto matches = [&](const crystal::Cell& cell) {
-      return crystal::AreSimilar(own, cell, 1e-3, 0.1);
-    };
-    if (matches(box_) || (topology_.cell && matches(*topology_.cell))) return;
-    warned_ = true;
-    context_.Warn(absl::StrCat(Name(stored), " has the box ", crystal::FormatCell(own),
-                               ", over 0.1% from ",
-                               crystal::FormatCell(topology_.cell.value_or(box_)),
-                               "; boxes are ignored unless you pass --frame-cell"));
-  }
-
-  JobContext& context_;
-  const bool frame_cell_;
-  const crystal::Cell box_;
-  const formats::Structure& topology_;
-  const Lease<FitSpec::Value> fit_;
-  bool warned_ = false;
-};
-
-absl::StatusOr<std::vector<float>> BFromFluctuations(JobContext& context,
-                                                     const FrameSequence& frames,
-                                                     const crystal::Cell& box, Placer& placer) {
-  const int64_t atoms = frames.files[0].atoms;
-  Fluctuations fluctuations(context.stream(), KernelCell(box), atoms);
-  HEARTH_RETURN_IF_ERROR(
-      frames.ForEach(context, "fluctuations", [&](const StoredFrame& stored) -> absl::Status {
-        HEARTH_ASSIGN_OR_RETURN(const Frame frame, placer.Place(stored));
-        const Buffer<Fractional> places = Fractionalise(context.stream(), frame, atoms);
-        fluctuations.AddFrame(places);
-        return absl::OkStatus();
-      }));
-  return context.stream().ToHost(fluctuations.BFactors());
 }
 
 absl::StatusOr<std::optional<Measured>> ReadMeasured(JobContext& context, const v1::JobSpec& spec,
@@ -301,8 +217,7 @@ Provenance ProvenanceOf(const v1::DiffuseRequest& request, const FrameSequence& 
 }
 
 // Frame optimisation, from before the first frame to its output.
-class Optimisation {
- public:
+struct Optimisation {
   static absl::StatusOr<Optimisation> Begin(JobContext& context, const v1::JobSpec& spec,
                                             const FrameSequence& frames, const Measured& measured) {
     const v1::DiffuseRequest::Data& data = spec.diffuse().data();
@@ -359,10 +274,9 @@ class TrajectoryJob {
       HEARTH_ASSIGN_OR_RETURN(
           fit, context_.Acquire(FitSpec{computation_.plans[0].structure, computation_.box}));
     }
-    Placer placer(context_, request_, computation_.box, topology_, std::move(fit));
+    Placer placer(context_, request_.frame_cell(), computation_.box, topology_, std::move(fit));
     if (request_.b_factors().fluctuations()) {
-      HEARTH_ASSIGN_OR_RETURN(const std::vector<float> b,
-                              BFromFluctuations(context_, frames_, computation_.box, placer));
+      HEARTH_ASSIGN_OR_RETURN(const std::vector<float> b, placer.BFromFluctuations(frames_));
       for (PlanSpec& plan : computation_.plans) plan.weights.b = b;
     }
     HEARTH_RETURN_IF_ERROR(Prepare());

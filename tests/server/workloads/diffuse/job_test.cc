@@ -1,5 +1,6 @@
 #include "tests/server/workloads/diffuse/job_test.h"
 
+#include <cstdio>
 #include <cstring>
 #include <map>
 
@@ -10,6 +11,7 @@
 #include "server/worker/self_test.h"
 #include "server/worker/workloads.h"
 #include "server/workloads/diffuse/formats/reflections.h"
+#include "server/workloads/diffuse/formats/trajectory.h"
 #include "tests/support/csv.h"
 
 namespace hearth::diffuse {
@@ -454,7 +456,7 @@ class DiffuseReference : public JobTest {
     EXPECT_EQ(table.size(), reflections);
     EXPECT_EQ(result.space_group(), group);
     EXPECT_NEAR(result.f000(), f000, 1e-6 * f000);
-    EXPECT_LT(result.error().r(), 1e-3);
+    EXPECT_LT(result.error().r(), 1e-4);
     ExpectMatch(table, csv, 1e-4);
     const Answer direct =
         Do(absl::StrCat("sfcalc { scattering { method: DIRECT d_min: ", direct_d_min, " } }"),
@@ -535,13 +537,52 @@ TEST_P(DiffuseReference, ChangingBoxesAreIgnoredWithAWarningOrFollowed) {
   ExpectMatch(followed.Read(), "md/npt8_frame_cell.csv", 1e-4);
 }
 
+TEST_P(DiffuseReference, ACrystalTiledFromAllTheFrames) {
+  ASSERT_OK_AND_ASSIGN(const auto trajectory,
+                       formats::Trajectory::Open(File::Open(Data("md/nvt48.xtc"), O_RDONLY).value(),
+                                                 [] { return absl::OkStatus(); }));
+  ASSERT_OK_AND_ASSIGN(const auto reader, trajectory->NewReader());
+  std::vector<std::string> atoms = absl::StrSplit(ReadFile(Data("md/top.pdb")).value(), '\n');
+  std::erase_if(atoms, [](const std::string& line) { return line.size() < 78; });
+  std::string text = "CRYST1  114.852   94.528   95.404  90.00  90.00  90.00 P 1\n";
+  std::vector<float> xyz(3 * atoms.size());
+  for (int frame = 0; frame < 48; ++frame) {
+    ASSERT_OK(reader->Read(frame, xyz));
+    const std::array<int, 3> tile = {frame / 16, frame / 4 % 4, frame % 4};
+    for (size_t i = 0; i < atoms.size(); ++i) {
+      std::snprintf(&atoms[i][30], 37, "%8.3f%8.3f%8.3f  1.00  0.00", xyz[3 * i] + tile[0] * 38.284,
+                    xyz[3 * i + 1] + tile[1] * 23.632, xyz[3 * i + 2] + tile[2] * 23.851);
+      atoms[i][66] = ' ';
+      text.append(atoms[i]).push_back('\n');
+    }
+  }
+  const Answer answer = Do("sfcalc { scattering { d_min: 1.8 } }", {Save(text)});
+  EXPECT_EQ(answer.job.sfcalc().reflections(), 372016);
+  EXPECT_EQ(answer.job.sfcalc().method(), v1::Scattering::ELEMENTS);
+  ExpectMatch(answer.Read("fcalc.mtz"), "md/tiled_fcalc.csv", 1e-4);
+}
+
+TEST_P(DiffuseReference, TheReportedErrorIsNearTheTrueOne) {
+  const std::vector<std::string> model = {Data("models/2erl.pdb")};
+  const Table exact =
+      Do("sfcalc { scattering { d_min: 2 method: DIRECT } }", model).Read("fcalc.mtz");
+  const Answer fast = Do("sfcalc { scattering { d_min: 2 } }", model);
+  const Distances distances = Between(fast.Read("fcalc.mtz"), exact);
+  const double r = distances.errors[0] / distances.totals[0];
+  EXPECT_GT(fast.job.sfcalc().error().r(), r / 3);
+  EXPECT_LT(fast.job.sfcalc().error().r(), r * 3);
+}
+
 TEST_P(DiffuseReference, TheThreeFilesHaveXtrajsLayout) {
   const std::string files = " write_fcalc: true write_icalc: true write_id: true";
   for (const auto& [prefix, scattering, rest] : std::vector<std::array<std::string, 3>>{
            {"p1_", "d_min: 1.5", ""},
            {"p22121_", "d_min: 1.5 super_mult: [2, 1, 1] space_group: 'P22121'", ""},
            {"partial_", "d_min: 3", "frames { last: 11 } partial_sum: true"}}) {
-    const Answer answer = Md("nvt48.xtc", scattering, rest + files);
+    const Answer answer =
+        Do(Request(scattering, rest + files + " data { input: 2 }"),
+           {Data("md/top.pdb"), Data("md/nvt48.xtc"), Data("md/xtraj/" + prefix + "diffuse.mtz")});
+    EXPECT_GT(answer.job.diffuse().correlation().cc(), 0.999);
     for (const std::string name : {"fcalc", "icalc", "diffuse"}) {
       SCOPED_TRACE(prefix + name);
       const Table ours = answer.Read(name == "diffuse" ? "id.mtz" : name + ".mtz");

@@ -1,0 +1,74 @@
+#include "server/workloads/diffuse/placer.h"
+
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "kernels/diffuse/motion.h"
+
+namespace hearth::diffuse {
+namespace {
+
+std::string Name(const StoredFrame& stored) {
+  return absl::StrCat("frame ", stored.number, " of ", stored.file.name);
+}
+
+}  // namespace
+
+absl::StatusOr<Frame> Placer::Place(const StoredFrame& stored) {
+  Frame frame{.xyz = stored.xyz, .to_fractional = KernelCell(box_).ToFractional()};
+  if (frame_cell_) {
+    HEARTH_RETURN_IF_ERROR(CheckOwnBox(stored));
+    frame.to_fractional = KernelMatrix(crystal::Inverse(*stored.box));
+  } else if (stored.box && !warned_) {
+    WarnIfChanged(stored);
+  }
+  if (fit_ == nullptr) return frame;
+  Frame followed = frame;
+  followed.selection = fit_->atoms;
+  const Buffer<Fractional> places = Fractionalise(context_.stream(), followed, fit_->atoms.size());
+  HEARTH_ASSIGN_OR_RETURN(frame.offset, FitTranslation(context_.stream(), places, fit_->places));
+  return frame;
+}
+
+absl::StatusOr<std::vector<float>> Placer::BFromFluctuations(const FrameSequence& frames) {
+  Stream& stream = context_.stream();
+  const int64_t atoms = frames.files[0].atoms;
+  Fluctuations fluctuations(stream, KernelCell(box_), atoms);
+  HEARTH_RETURN_IF_ERROR(
+      frames.ForEach(context_, "fluctuations", [&](const StoredFrame& stored) -> absl::Status {
+        HEARTH_ASSIGN_OR_RETURN(const Frame frame, Place(stored));
+        const Buffer<Fractional> places = Fractionalise(stream, frame, atoms);
+        fluctuations.AddFrame(places);
+        return absl::OkStatus();
+      }));
+  return stream.ToHost(fluctuations.BFactors());
+}
+
+absl::Status Placer::CheckOwnBox(const StoredFrame& stored) const {
+  if (!stored.box) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(Name(stored), " has no box; drop --frame-cell to use the cell ",
+                     crystal::FormatCell(box_), " for every frame"));
+  }
+  const crystal::Cell own = crystal::CellOf(*stored.box);
+  if (crystal::AreSimilar(own, box_, 0.25, 15)) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(
+      Name(stored), " has the box ", crystal::FormatCell(own), ", over 25% or 15 degrees from ",
+      crystal::FormatCell(box_),
+      "; with --frame-cell, give the whole box as the cell and divide it with --super-mult"));
+}
+
+void Placer::WarnIfChanged(const StoredFrame& stored) {
+  const crystal::Cell own = crystal::CellOf(*stored.box);
+  const auto matches = [&](const crystal::Cell& cell) {
+    return crystal::AreSimilar(own, cell, 1e-3, 0.1);
+  };
+  if (matches(box_) || (topology_.cell && matches(*topology_.cell))) return;
+  warned_ = true;
+  context_.Warn(absl::StrCat(Name(stored), " has the box ", crystal::FormatCell(own),
+                             ", over 0.1% from ",
+                             crystal::FormatCell(topology_.cell.value_or(box_)),
+                             "; boxes are ignored unless you pass --frame-cell"));
+}
+
+}  // namespace hearth::diffuse
