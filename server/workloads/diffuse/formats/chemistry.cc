@@ -112,7 +112,8 @@ El LigandElement(std::string_view name, const ElementClue& clue) {
   if (clue.column == Alignment::k14) return one;
   // A name of four letters fills the field whatever its element.
   if (clue.column == Alignment::k13 && name.size() < 4) return two;
-  const bool common = two == El::Cl || two == El::Br || two == El::Fe || two == El::Se;
+  const bool common =
+      two == El::Cl || two == El::Br || two == El::Fe || two == El::Se || two == El::Si;
   return common || one == El::X ? two : one;
 }
 

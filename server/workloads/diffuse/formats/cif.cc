@@ -338,6 +338,9 @@ class CifParser {
       const auto found = tensors_.find(ids_[i]);
       if (found != tensors_.end()) structure.sites[i].u = found->second;
     }
+    if (!tensors_.empty() && std::ranges::none_of(structure.sites, &Site::anisotropic)) {
+      structure.notes.emplace_back("_atom_site_anisotrop gives no atom a U, so all are isotropic");
+    }
     return std::move(result_);
   }
 

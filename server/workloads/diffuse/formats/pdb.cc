@@ -22,6 +22,9 @@ Record RecordOf(std::string_view line) {
     return is(name) && (line.size() == name.size() || !absl::ascii_isalpha(line[name.size()]));
   };
   if (is_word("ATOM") || is("HETAT")) return Record::kAtom;
+  // An atom behind stray bytes is to be refused, and not passed over.
+  if (!absl::ascii_isprint(line[0]) && std::min(line.find("ATOM"), line.find("HETATM")) < 16)
+    return Record::kAtom;
   if (is("ANISO")) return Record::kAnisou;
   if (is("CRYST1")) return Record::kCell;
   if (is_word("SCALE")) return Record::kScale;
@@ -141,6 +144,8 @@ class PdbParser {
 
  private:
   absl::Status ReadAtom(std::string_view line) {
+    if (!absl::ascii_isalpha(line[0]))
+      return Fault(Quoted(line), " starts with stray bytes; delete them");
     Site site;
     HEARTH_RETURN_IF_ERROR(ReadPosition(line, site.position));
     for (const auto& [first, value] : {std::pair(54, &site.occupancy), std::pair(60, &site.b)}) {

@@ -33,7 +33,8 @@ absl::StatusOr<ParsedStructure> ReadFirstModel(const File& file) {
   HEARTH_ASSIGN_OR_RETURN(ParsedStructure parsed, Parse(file, format));
   Structure& structure = parsed.structure;
   if (structure.sites.empty()) {
-    return Fault("it has no atoms; a model or topology is PDB, mmCIF, GRO or Amber prmtop");
+    return Fault(
+        "it has no atoms; a model or topology is PDB, mmCIF, GRO, or prmtop with %FLAG lines");
   }
   structure.name = file.name();
   structure.format = FormatName(format);

@@ -289,6 +289,7 @@ TEST(Model, FaultsNameTheLineAndTheValue) {
       {atom + Replaced(atom, "   2.000", "     nan"),
        "line 2: columns 39 to 46 should hold a coordinate"},
       {Replaced(atom, "ALA A", "ALAA"), "line 1: columns 31 to 38"},
+      {atom + "\xef\xbb\xbf" + atom, "stray bytes"},
       {atom.substr(0, 50), "line 1: columns 47 to 54"},
       {Replaced(atom, " 20.00", "******"), "should hold a B factor"},
       {Replaced(kPdbModel, "MTRIX2   1", "REMARK"), "lacks a row"},
