@@ -5,6 +5,7 @@
 #include <exception>
 #include <gemmi/mtz.hpp>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
@@ -30,20 +31,40 @@ class HeaderStream {
 
   bool read(void* to, size_t count) {
     char* bytes = static_cast<char*>(to);
-    if (file_.ReadAt(offset_, {bytes, count}).value_or(0) != count) {
-      gemmi::fail("it is truncated at byte " + WithCommas(size_));
-    }
-    offset_ += static_cast<int64_t>(count);
+    Fill({bytes, count});
     if (count == kRecordBytes && absl::StartsWithIgnoreCase({bytes, count}, "NCOL")) {
       CheckBatchCount(std::string(bytes, count));
     }
+    if (count == kRecordBytes && absl::StartsWithIgnoreCase({bytes, count}, "MTZH"))
+      TakeHistory(bytes);
     return true;
   }
 
   static std::string read_rest() { return {}; }
   // NOLINTEND(readability-identifier-naming)
 
+  const std::vector<std::string>& history() const { return history_; }
+
  private:
+  void Fill(std::span<char> bytes) {
+    if (file_.ReadAt(offset_, bytes).value_or(0) != bytes.size()) {
+      gemmi::fail("it is truncated at byte " + WithCommas(size_));
+    }
+    offset_ += std::ssize(bytes);
+  }
+
+  // gemmi 0.5.7 reads past the end of an indented line of history, so it is told that there is
+  // none.
+  void TakeHistory(char* record) {
+    const std::string count(record + 7, kRecordBytes - 7);
+    for (int64_t left = std::strtoll(count.c_str(), nullptr, 10); left > 0; --left) {
+      std::string& line = history_.emplace_back(kRecordBytes, ' ');
+      Fill(line);
+      absl::StripAsciiWhitespace(&line);
+    }
+    std::fill(record + 4, record + kRecordBytes, ' ');
+  }
+
   void CheckBatchCount(const std::string& record) const {
     char* next = nullptr;
     std::strtoll(record.c_str() + 4, &next, 10);
@@ -57,6 +78,7 @@ class HeaderStream {
   const File& file_;
   int64_t size_;
   int64_t offset_ = 0;
+  std::vector<std::string> history_;
 };
 
 absl::Status ReadSymmetry(const gemmi::Mtz& mtz, MtzFile& file) {
@@ -105,7 +127,7 @@ std::optional<Cell> AsCell(const gemmi::UnitCell& cell) {
   return Cell{cell.a, cell.b, cell.c, cell.alpha, cell.beta, cell.gamma};
 }
 
-absl::StatusOr<MtzFile> Interpret(gemmi::Mtz& mtz) {
+absl::StatusOr<MtzFile> Interpret(gemmi::Mtz& mtz, const std::vector<std::string>& history) {
   const int64_t table_bytes = 4 * std::ssize(mtz.columns) * mtz.nreflections;
   if (mtz.nreflections < 0 || mtz.columns.size() > kMostColumns ||
       MtzFile::kTableOffset + table_bytes != 4 * (mtz.header_offset - 1)) {
@@ -117,7 +139,7 @@ absl::StatusOr<MtzFile> Interpret(gemmi::Mtz& mtz) {
   MtzFile file{.swap_bytes = !mtz.same_byte_order,
                .missing_value = mtz.valm,
                .rows = mtz.nreflections,
-               .history = mtz.history};
+               .history = history};
   for (const gemmi::Mtz::Column& column : mtz.columns) {
     file.columns.push_back({column.label, column.type, AsCell(mtz.get_cell(column.dataset_id))});
   }
@@ -149,7 +171,7 @@ absl::StatusOr<MtzFile> ReadMtzFile(const File& file) {
     mtz.read_main_headers(stream);
     mtz.read_history_and_batch_headers(stream);
     mtz.setup_spacegroup();
-    return Interpret(mtz);
+    return Interpret(mtz, stream.history());
   } catch (const std::exception& error) {
     return absl::InvalidArgumentError("the MTZ header cannot be read: " + Printable(error.what()) +
                                       "; copy or write the file again");

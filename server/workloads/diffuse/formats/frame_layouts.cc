@@ -243,7 +243,7 @@ class NetCdfHeader {
 
   int64_t Word() {
     const std::string_view bytes = Take(4);
-    return sound_ ? Load<uint32_t>(bytes.data()) : 0;
+    return sound_ ? Load<uint32_t>(bytes.begin()) : 0;
   }
 
   std::string_view Name() { return Take(Word()); }

@@ -15,7 +15,7 @@ using namespace std::string_view_literals;  // NOLINT(google-build-using-namespa
 
 std::optional<Format> BinaryFormat(std::string_view start) {
   if (start.size() < 12) return std::nullopt;
-  const auto magic = Load<int32_t>(start.data());
+  const auto magic = Load<int32_t>(start.begin());
   if (magic == 1995 || magic == 2023) return Format::kXtc;
   if (magic == 1993) return Format::kTrr;
   const bool has_marker = start.substr(0, 4).find('\0') != std::string_view::npos;

@@ -165,7 +165,7 @@ class Evaluator {
   Mask Named(const Token& token, bool any_case, Getter get) const {
     const std::string pattern(Trim(token.text));
     const bool wild = pattern.find_first_of("*?[\\") != std::string::npos;
-    const Mask mask = Where([&](const Site& site) {
+    Mask mask = Where([&](const Site& site) {
       if (wild) return Matches(pattern, std::string(get(site)), any_case);
       return any_case ? EqualsInAnyCase(pattern, get(site)) : pattern == get(site);
     });

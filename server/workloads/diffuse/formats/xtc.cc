@@ -174,7 +174,7 @@ class Bounds {
 };
 
 // `bytes` must be followed by kPadding more. Returns false if they are not a whole, sound stream.
-bool Decompress(const char* frame, std::string_view bytes, std::span<float> xyz) {
+bool Decompress(const char* frame, std::span<const char> bytes, std::span<float> xyz) {
   const Bounds bounds(frame);
   if (!bounds.sound()) return false;
   BitStream stream(bytes.data());

@@ -709,7 +709,7 @@ TEST(ReflectionFiles, AnMtzFileGivesBackItsValuesAtAnyEquivalent) {
       return absl::OkStatus();
     };
     ASSERT_OK(WriteMtz(folder.Path("out"),
-                       {"t", "d", cell, group, {{"FC", 'F'}, {"PHIC", 'P'}}, {"one", "two"}},
+                       {"t", "d", cell, group, {{"FC", 'F'}, {"PHIC", 'P'}}, {"one", "      two"}},
                        stored, rows));
     const std::string bytes = ReadFile(folder.Path("out")).value();
     ASSERT_OK_AND_ASSIGN(const ReflectionFile file, ReadReflections(Holding(bytes), kGoOn));
