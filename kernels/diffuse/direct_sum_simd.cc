@@ -61,7 +61,7 @@ HWY_INLINE Phasor Times(Phasor a, Phasor b) {
   return {hn::NegMulAdd(a.im, b.im, a.re * b.re), hn::MulAdd(a.im, b.re, a.re * b.im)};
 }
 
-HWY_INLINE void Multiply(const Phasors& a, const Phasors& b, int count, Phasors& product) {
+HWY_NOINLINE void Multiply(const Phasors& a, const Phasors& b, int count, Phasors& product) {
   for (int i = 0; i < count; i += kWidth) product.Put(i, Times(a.Get(i), b.Get(i)));
 }
 
@@ -82,6 +82,10 @@ HWY_INLINE Phasor Turn(Vector turns) {
   const Phasor quarter = {cosine, sine * x};
   const Phasor half = Times(quarter, quarter);
   return Times(half, half);
+}
+
+HWY_NOINLINE void TurnEach(const Lanes& places, double index, int count, Phasors& phasors) {
+  for (int i = 0; i < count; i += kWidth) phasors.Put(i, Turn(At(places, i) * Splat(index)));
 }
 
 void LoadTile(const RunSums& sums, const DirectPlan::Run& run, int32_t first, Tile& tile) {
@@ -129,10 +133,8 @@ class AxisTable {
   void Fill(const Lanes& places, int count) {
     rows_.resize(size_);
     Phasors step;
-    for (int i = 0; i < count; i += kWidth) {
-      step.Put(i, Turn(At(places, i)));
-      rows_[0].Put(i, Turn(At(places, i) * Splat(low_)));
-    }
+    TurnEach(places, 1, count, step);
+    TurnEach(places, low_, count, rows_[0]);
     for (int64_t row = 1; row < size_; ++row) Multiply(rows_[row - 1], step, count, rows_[row]);
   }
 

@@ -180,6 +180,7 @@ absl::StatusOr<Plan> MakePlan(Stream& stream, const Reflections& reflections,
   Plan plan{.atoms = std::ssize(scatterers.atoms),
             .direct = MakeDirectPlan(stream, reflections.crystal, scatterers)};
   std::vector<double> at_zero;
+  at_zero.reserve(scatterers.form_factors.size());
   for (const FormFactor& f : scatterers.form_factors) at_zero.push_back(operators * f.At(0));
   for (const Scatterer& atom : scatterers.atoms) plan.f000 += atom.occupancy * at_zero[atom.kind];
 

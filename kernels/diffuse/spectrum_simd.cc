@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
+#include <numeric>
 #include <span>
+#include <vector>
 
 #include "hwy/aligned_allocator.h"
 #include "hwy/cache_control.h"
@@ -79,23 +81,18 @@ void FoldOverhang(const Plane& plane, int rows, int length) {
   }
 }
 
-HWY_INLINE Square LoadTransposed(const float* from, int64_t stride) {
-  Square rows;
+// Writes column j of as many rows as there are lanes to row slot[j] of `to`. Each of the rows that
+// it reads has whole vectors.
+HWY_NOINLINE void Transpose(const Plane from, int columns, const int* slot, const Plane to) {
+  for (int first = 0; first < columns; first += kWidth) {
+    Square rows;
 #pragma GCC unroll 16
-  for (int i = 0; i < kWidth; ++i) rows[i] = hn::Load(Tag(), from + i * stride);
-  cpu::HWY_NAMESPACE::TransposeSquare(rows);
-  return rows;
-}
-
-// From [y][z] to [z][y]. Both have whole squares.
-void TransposePlane(const GridShape& shape, const Plane& from, const Plane& to) {
-  for (int64_t y = 0; y < shape.y; y += kWidth) {
-    for (int64_t z = 0; z < shape.z; z += kWidth) {
-      const Square rows = LoadTransposed(from.values + y * from.stride + z, from.stride);
+    for (int i = 0; i < kWidth; ++i)
+      rows[i] = hn::Load(Tag(), from.values + i * from.stride + first);
+    cpu::HWY_NAMESPACE::TransposeSquare(rows);
 #pragma GCC unroll 16
-      for (int i = 0; i < kWidth; ++i) {
-        hn::Store(rows[i], Tag(), to.values + (z + i) * to.stride + y);
-      }
+    for (int i = 0; i < kWidth; ++i) {
+      if (first + i < columns) hn::Store(rows[i], Tag(), to.values + slot[first + i] * to.stride);
     }
   }
 }
@@ -125,19 +122,6 @@ HWY_NOINLINE void AlongZ(const GridShape& shape, int most_l, const LinePlan& pla
   }
 }
 
-template <Vector Point::* Part>
-HWY_NOINLINE void LoadAlongY(const float* rows, int64_t stride, const LinePlan& plan, Point* line) {
-  const int length = plan.length;
-  const int* slot = plan.slot.data();
-  for (int y = 0; y < length; y += kWidth) {
-    const Square square = LoadTransposed(rows + y, stride);
-#pragma GCC unroll 16
-    for (int i = 0; i < kWidth; ++i) {
-      if (y + i < length) line[slot[y + i]].*Part = square[i];
-    }
-  }
-}
-
 // `kept` is the plane's own point in the first piece.
 HWY_NOINLINE void AlongY(const GridShape& shape, int most_l, const LinePlan& plan,
                          const Plane plane, std::span<const SpectrumColumn> columns, Point* line,
@@ -146,9 +130,11 @@ HWY_NOINLINE void AlongY(const GridShape& shape, int most_l, const LinePlan& pla
     const int first_l = columns[begin].first_l;
     while (end < columns.size() && columns[end].first_l == first_l) ++end;
     for (int piece = 0; piece < kPieces && first_l + piece * kWidth <= most_l; ++piece) {
-      const float* rows = plane.values + 2 * plane.stride * (first_l + piece * kWidth);
-      LoadAlongY<&Point::re>(rows, 2 * plane.stride, plan, line);
-      LoadAlongY<&Point::im>(rows + plane.stride, 2 * plane.stride, plan, line);
+      for (int part = 0; part < 2; ++part) {
+        float* rows = plane.values + (2 * (first_l + piece * kWidth) + part) * plane.stride;
+        Transpose({rows, 2 * plane.stride}, shape.y, plan.slot.data(),
+                  {reinterpret_cast<float*>(line) + part * kWidth, 2 * int64_t{kWidth}});
+      }
       cpu::HWY_NAMESPACE::TransformLines(plan, line);
       for (size_t column = begin; column < end; ++column) {
         const Point& point = line[IndexOfWave(columns[column].k, shape.y)];
@@ -171,6 +157,8 @@ void TransformPlanes(const GridShape& shape, int most_l, std::span<const Spectru
   const Scratch by_y(turned ? RoundUp(shape.y, kLanes) * StrideFor(shape.z) : 0);
   const Plane plane = {by_z.floats(), StrideFor(shape.y)};
   const Plane given = turned ? Plane{by_y.floats(), StrideFor(shape.z)} : plane;
+  std::vector<int> in_order(shape.z);
+  std::iota(in_order.begin(), in_order.end(), 0);
   for (int x = begin; x < end; ++x) {
     Point* first = reinterpret_cast<Point*>(kept) + x;
     if (!fill(x, given)) {
@@ -180,7 +168,10 @@ void TransformPlanes(const GridShape& shape, int most_l, std::span<const Spectru
       continue;
     }
     FoldOverhang(given, turned ? shape.y : shape.z, turned ? shape.z : shape.y);
-    if (turned) TransposePlane(shape, given, plane);
+    for (int y = 0; turned && y < shape.y; y += kWidth) {
+      Transpose({given.values + y * given.stride, given.stride}, shape.z, in_order.data(),
+                {plane.values + y, plane.stride});
+    }
     AlongZ(shape, most_l, *along_z, plane, line.points());
     AlongY(shape, most_l, *along_y, plane, columns, line.points(), first);
     if (x + 1 == end) break;
