@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace hearth::diffuse::HWY_NAMESPACE {
 
 // 2^max(x, least) in each lane of floats, to a relative 3e-7, for x below 128 and `least` above
-// -126. It takes half the time of Highway's Exp.
+// -126. The bound keeps products clear of the subnormal numbers, which are far slower.
 template <class V>
 HWY_INLINE V Exp2(V x, float least) {
   namespace hn = hwy::HWY_NAMESPACE;

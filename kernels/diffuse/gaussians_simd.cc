@@ -12,6 +12,7 @@
 #define HWY_TARGET_INCLUDE "kernels/diffuse/gaussians_simd.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
+#include "kernels/diffuse/exp2-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hearth::diffuse::HWY_NAMESPACE {
@@ -29,23 +30,6 @@ constexpr int kBatch = 64;
 
 HWY_INLINE Vector All(float value) { return hn::Set(Tag(), value); }
 HWY_INLINE Vector From(float first) { return All(first) + hn::Iota(Tag(), 0); }
-
-// 2^max(x, least), to a relative 2e-7. The bound keeps products clear of the subnormal numbers,
-// which are a hundred times slower.
-HWY_INLINE Vector Exp2(Vector x, float least) {
-  x = hn::Max(x, All(least));
-  const Vector rounder = All(0x1.8p23F);
-  const Vector shifted = x + rounder;
-  const Vector r = x - (shifted - rounder);
-  Vector power = hn::MulAdd(All(0.0013276472F), r, All(0.0096755415F));
-  power = hn::MulAdd(power, r, All(0.055507133F));
-  power = hn::MulAdd(power, r, All(0.2402212F));
-  power = hn::MulAdd(power, r, All(0.69314697F));
-  power = hn::MulAdd(power, r, All(1.0000001F));
-  const hn::RebindToSigned<Tag> bits;
-  return hn::BitCast(Tag(),
-                     hn::BitCast(bits, power) + hn::ShiftLeft<23>(hn::BitCast(bits, shifted)));
-}
 
 // A plane whose rows wrap round.
 struct Torus {
