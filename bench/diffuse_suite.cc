@@ -202,7 +202,7 @@ class DiffuseBench {
 
   absl::StatusOr<Figures> RunPeer(const std::string& name, const Arguments& arguments, double ours,
                                   const char* target) const {
-    HEARTH_ASSIGN_OR_RETURN(const Figures peer,
+    HEARTH_ASSIGN_OR_RETURN(Figures peer,
                             RunScript(python_, HEARTH_SOURCE_DIR "/bench/diffuse_peer.py",
                                       Arguments{name} + arguments));
     Report(absl::StrCat("  ", name, " ", peer.fields().at("version").string_value()),

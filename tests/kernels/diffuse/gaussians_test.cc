@@ -140,6 +140,7 @@ class Gaussians : public StructureFactors {
     ExpectAccurate(found, exact);
     const Symmetric3 metric = c.crystal.cell.ReciprocalMetric();
     std::vector<std::pair<double, size_t>> order;
+    order.reserve(c.indices.size());
     for (const Miller& index : c.indices) order.emplace_back(metric.At(index), order.size());
     std::sort(order.begin(), order.end());
     for (size_t shell = 0; shell < 10; ++shell) {
