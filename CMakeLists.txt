@@ -16,11 +16,14 @@ add_subdirectory(base)
 add_subdirectory(proto)
 # Devices and kernels.
 add_subdirectory(kernels/device)
+add_subdirectory(kernels/diffuse)
 add_subdirectory(kernels/merge)
 add_subdirectory(kernels/reion)
 
 # The worker.
 add_subdirectory(server/runtime)
+add_subdirectory(server/workloads/common)
+add_subdirectory(server/workloads/diffuse)
 add_subdirectory(server/workloads/merge)
 add_subdirectory(server/workloads/reion)
 add_subdirectory(server/worker)

@@ -15,9 +15,11 @@ target_link_libraries(hearth_test_data PUBLIC hearth_test_support PRIVATE hearth
 
 add_subdirectory(base)
 add_subdirectory(kernels/device)
+add_subdirectory(kernels/diffuse)
 add_subdirectory(kernels/merge)
 add_subdirectory(kernels/reion)
 add_subdirectory(server/runtime)
+add_subdirectory(server/workloads/diffuse)
 add_subdirectory(server/workloads/merge)
 add_subdirectory(server/workloads/reion)
 

@@ -70,6 +70,12 @@ class PlanContext {
     return bytes.has_value();
   }
 
+  // Only asks.
+  template <ResidentSpec Spec>
+  bool IsResident(const Spec& spec) const {
+    return environment_.cache.Peek(KeyOf(environment_.principal, spec)).has_value();
+  }
+
   const std::vector<ResidentUse>& expected() const { return expected_; }
 
  private:
@@ -151,6 +157,12 @@ class JobContext final : public BuildContext {
  public:
   JobContext(JobEnvironment environment, Device& device)
       : BuildContext(std::move(environment), device) {}
+
+  // Whether Acquire would find the value now. It may still be evicted before that.
+  template <ResidentSpec Spec>
+  bool IsResident(const Spec& spec) const {
+    return environment().cache.Peek(KeyOf(environment().principal, spec)).has_value();
+  }
 
   // Tells the user what was skipped or assumed.
   void Warn(const std::string& text);

@@ -10,7 +10,9 @@
 
 #include "absl/strings/numbers.h"
 #include "base/version.h"
+#include "kernels/device/cpu/machine.h"
 #include "server/worker/worker.h"
+#include "server/workloads/diffuse/formats/chemfiles.h"
 
 namespace hearth {
 namespace {
@@ -42,6 +44,12 @@ bool Parse(const std::vector<std::string>& words, Arguments& arguments) {
 int Probe() {
   Inventory inventory = FindDevices();
   inventory.findings.push_back({.subject = "gemmi", .found = true, .detail = GEMMI_VERSION});
+  const absl::StatusOr<std::string> chemfiles = diffuse::formats::ChemfilesVersion();
+  inventory.findings.push_back(
+      {.subject = "chemfiles",
+       .found = chemfiles.ok(),
+       .detail = chemfiles.value_or("TRR, DCD and NetCDF trajectories cannot be read"),
+       .advice = chemfiles.ok() ? "" : diffuse::formats::kChemfilesAdvice});
   internal::Probe probe;
   probe.set_version(Version());
   for (const DeviceInfo& device : inventory.devices) *probe.add_devices() = DeviceMessage(device);
@@ -63,6 +71,7 @@ int Main(const std::vector<std::string>& words) {
     std::fputs("hearth-worker is started by hearthd; run `hearth --help`\n", stderr);
     return 2;
   }
+  if (arguments.options.threads > 0) cpu::LimitUsableCores(arguments.options.threads);
   Channel channel(File(arguments.socket, "the daemon's socket"));
   const auto device = Device::Open(arguments.device, arguments.options);
   if (!device.ok()) {
