@@ -586,7 +586,7 @@ TEST_P(DiffuseReference, TheThreeFilesHaveXtrajsLayout) {
     for (const std::string name : {"fcalc", "icalc", "diffuse"}) {
       SCOPED_TRACE(prefix + name);
       const Table ours = answer.Read(name == "diffuse" ? "id.mtz" : name + ".mtz");
-      const Table theirs = Table::Read(Data("md/xtraj/" + prefix + name + ".mtz"));
+      const Table theirs = Table::Read(Data(absl::StrCat("md/xtraj/", prefix, name, ".mtz")));
       // xtraj gives intensities the type F.
       EXPECT_EQ(absl::StrReplaceAll(ours.Columns(), {{":J", ":F"}}), theirs.Columns());
       EXPECT_TRUE(crystal::AreSimilar(*ours.file.cell, *theirs.file.cell, 1e-6, 1e-4));
