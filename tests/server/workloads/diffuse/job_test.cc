@@ -171,6 +171,7 @@ TEST_P(DiffuseJob, PartsMergeAndSubtractThroughFiles) {
       Do("diffuse { part_inputs: [0, 1, 2] }", {head.Path(), middle.Path(), tail.Path()});
   EXPECT_TRUE(Between(merged.Read(), whole.Read()).AreBelow(1e-5));
   EXPECT_EQ(merged.job.diffuse().frames(), 6);
+  EXPECT_NEAR(run("data { input: 2 }", {merged.Path()}).job.diffuse().correlation().cc(), 1, 1e-9);
   const Answer from_pairs =
       Do("diffuse { part_inputs: [0, 1, 2, 3] }", {head.Path("fcalc.mtz"), tail.Path("fcalc.mtz"),
                                                    head.Path("icalc.mtz"), tail.Path("icalc.mtz")});
