@@ -291,7 +291,7 @@ class ScatteringFlags {
     flags_.Switch("--frame-cell", "Take fractional coordinates from each frame's box", frame_cell_);
     flags_.Switch("--per-cell", "Divide F by the number of operators and of cells", per_cell_);
     flags_.Switch("--no-keep-frames", "Do not keep decoded frames for later jobs", no_keep_);
-    flags_.Custom("--chunk", "N", "Frames to decode at a time (default: 32 MiB of them)",
+    flags_.Custom("--chunk", "N", "Frames to decode at a time (default: 4 to 32 MiB of them)",
                   Setter(frames, &Frames::set_chunk));
   }
 

@@ -16,9 +16,6 @@
 namespace hearth::diffuse {
 namespace {
 
-// One job keeps no more, which leaves room for other values and keeps its report short.
-constexpr int64_t kMostChunksKept = ResidentCache::kMostValues / 2;
-
 int DecoderThreads() {
   // Enough for XTC files to keep a GPU busy.
   constexpr int kMostThreads = 8;

@@ -16,6 +16,9 @@
 
 namespace hearth::diffuse {
 
+// One job keeps no more, which leaves room for other values and keeps its report short.
+inline constexpr int64_t kMostChunksKept = ResidentCache::kMostValues / 2;
+
 // What is known of a file without decoding it.
 struct TrajectoryFile {
   // Fails unless it matches `topology`. Each file is scanned once, and remembered on the host.

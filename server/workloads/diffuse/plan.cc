@@ -214,13 +214,16 @@ absl::Status CheckCombinations(const v1::DiffuseRequest& request) {
 
 absl::Status ResolveFrames(const PlanContext& context, int64_t atoms,
                            v1::DiffuseRequest::Frames& frames) {
-  constexpr int64_t kChunkBytes = 32 << 20;
   constexpr int64_t kMostInChunk = 1 << 16;
   frames.set_first(frames.first());
   if (!frames.has_stride()) frames.set_stride(1);
   if (!frames.has_keep()) frames.set_keep(true);
   if (!frames.has_chunk()) {
-    const int64_t bytes = std::min(kChunkBytes, context.budget_bytes() / 16);
+    // Small chunks take less memory and start sooner, but those that are kept should fill the
+    // budget.
+    const int64_t budget = context.budget_bytes();
+    const int64_t bytes =
+        std::min(std::clamp<int64_t>(budget / kMostChunksKept, 4 << 20, 32 << 20), budget / 16);
     frames.set_chunk(
         static_cast<int32_t>(std::clamp<int64_t>(bytes / (12 * atoms), 1, kMostInChunk)));
   }
