@@ -171,6 +171,7 @@ TEST_P(DiffuseJob, PartsMergeAndSubtractThroughFiles) {
       Do("diffuse { part_inputs: [0, 1, 2] }", {head.Path(), middle.Path(), tail.Path()});
   EXPECT_TRUE(Between(merged.Read(), whole.Read()).AreBelow(1e-5));
   EXPECT_EQ(merged.job.diffuse().frames(), 6);
+  EXPECT_NEAR(run("data { input: 2 }", {merged.Path()}).job.diffuse().correlation().cc(), 1, 1e-9);
   const Answer from_pairs =
       Do("diffuse { part_inputs: [0, 1, 2, 3] }", {head.Path("fcalc.mtz"), tail.Path("fcalc.mtz"),
                                                    head.Path("icalc.mtz"), tail.Path("icalc.mtz")});
@@ -586,7 +587,7 @@ TEST_P(DiffuseReference, TheThreeFilesHaveXtrajsLayout) {
     for (const std::string name : {"fcalc", "icalc", "diffuse"}) {
       SCOPED_TRACE(prefix + name);
       const Table ours = answer.Read(name == "diffuse" ? "id.mtz" : name + ".mtz");
-      const Table theirs = Table::Read(Data("md/xtraj/" + prefix + name + ".mtz"));
+      const Table theirs = Table::Read(Data(absl::StrCat("md/xtraj/", prefix, name, ".mtz")));
       // xtraj gives intensities the type F.
       EXPECT_EQ(absl::StrReplaceAll(ours.Columns(), {{":J", ":F"}}), theirs.Columns());
       EXPECT_TRUE(crystal::AreSimilar(*ours.file.cell, *theirs.file.cell, 1e-6, 1e-4));
