@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
@@ -55,11 +54,6 @@ constexpr Case kC = {.name = "C",
                      .memory_target = "under 3,072 MiB",
                      .gpu_target = "25 ms on an H100"};
 
-std::string FromEnvironment(const char* name, const char* otherwise) {
-  const char* chosen = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-  return chosen != nullptr ? chosen : otherwise;
-}
-
 std::string Mebibytes(double bytes) { return absl::StrFormat("%.0f MiB", bytes / (1 << 20)); }
 
 // Of the work that each frame repeats.
@@ -101,11 +95,11 @@ class DiffuseBench {
     if (last.device != "cpu") {
       HEARTH_RETURN_IF_ERROR(Measure(c, last).status());
       // A node's check has no time for the largest case on the CPU.
-      if (!setting_.peers && c.runs == 1) return absl::OkStatus();
+      if (!setting_.scaling && c.runs == 1) return absl::OkStatus();
     }
     HEARTH_ASSIGN_OR_RETURN(const double one, Measure(c, setting_.places.front()));
     if (peers_) HEARTH_RETURN_IF_ERROR(CompareWithPeers(c, one));
-    if (last.cores == 1) return absl::OkStatus();
+    if (last.cores == 1 || !setting_.scaling) return absl::OkStatus();
     HEARTH_ASSIGN_OR_RETURN(const double two, Measure(c, {"cpu", 2}));
     Report("  a frame, one core / two", Ratio(one, two), "1.7 or more");
     return absl::OkStatus();

@@ -3,6 +3,7 @@
 
 // Runs a Python script that times a peer and prints its figures as JSON.
 
+#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,11 @@ inline std::string Ratio(double above, double below) {
 
 inline double Number(const Figures& figures, const std::string& name) {
   return figures.fields().at(name).number_value();
+}
+
+inline std::string FromEnvironment(const char* name, const char* otherwise) {
+  const char* chosen = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return chosen != nullptr ? chosen : otherwise;
 }
 
 // On one core.

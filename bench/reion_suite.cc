@@ -3,22 +3,17 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstdlib>
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
 #include "bench/fresh_daemon.h"
+#include "bench/peer.h"
 #include "bench/suite.h"
-#include "google/protobuf/struct.pb.h"
-#include "google/protobuf/util/json_util.h"
 
 namespace hearth::bench {
 namespace {
-
-using Arguments = std::vector<std::string>;
-using Figures = google::protobuf::Struct;
 
 constexpr int kCells = 64;
 constexpr int kGpuCells = 256;
@@ -28,7 +23,7 @@ constexpr const char* kNewAstrophysics = "F_STAR10=-1.4";
 constexpr double kNeutralLimit = 5e-4;
 constexpr double kBrightnessLimit = 0.3;  // In mK.
 
-struct Case {
+struct Template {
   const char* template_name;
   int largest_bubble;  // In Mpc.
   int runs;
@@ -36,8 +31,8 @@ struct Case {
   const char* gpu_target;
 };
 
-constexpr Case kSimple = {"simple", 15, 5, "5 or more", ""};
-constexpr Case kPark19 = {"park19", 32, 1, "10 or more", "20 s on an H100"};
+constexpr Template kSimple = {"simple", 15, 5, "5 or more", ""};
+constexpr Template kPark19 = {"park19", 32, 1, "10 or more", "20 s on an H100"};
 
 struct Timing {
   double cold = 0;
@@ -45,13 +40,8 @@ struct Timing {
   int64_t peak_bytes = 0;
 };
 
-Arguments operator+(Arguments first, const Arguments& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 // Both programs take these. A cell is 1.5 Mpc.
-Arguments Model(const Case& model, int cells) {
+Arguments Model(const Template& model, int cells) {
   return {"coeval",
           "--template",
           model.template_name,
@@ -63,31 +53,16 @@ Arguments Model(const Case& model, int cells) {
           absl::StrCat("--set=R_BUBBLE_MAX=", model.largest_bubble)};
 }
 
-std::string Title(const Case& model, int cells, const Place& place) {
+std::string Title(const Template& model, int cells, const Place& place) {
   return absl::StrFormat("%s, %d/%d, %s", model.template_name, 3 * cells, cells, place.Name());
 }
 
-std::string Ratio(double above, double below) { return absl::StrFormat("%.2f", above / below); }
-
-double Number(const Figures& figures, const std::string& name) {
-  return figures.fields().at(name).number_value();
-}
-
 std::string PeerPython() {
-  const char* chosen = std::getenv("HEARTH_PEER_PYTHON");  // NOLINT(concurrency-mt-unsafe)
-  return chosen != nullptr ? chosen : HEARTH_SOURCE_DIR "/build/peer-venv/bin/python";
+  return FromEnvironment("HEARTH_PEER_PYTHON", HEARTH_SOURCE_DIR "/build/peer-venv/bin/python");
 }
 
 absl::StatusOr<Figures> RunPeer(const Arguments& arguments) {
-  const CoreLimit limit(1);
-  HEARTH_ASSIGN_OR_RETURN(
-      const CommandRun run,
-      TimeCommand(Arguments{PeerPython(), HEARTH_SOURCE_DIR "/bench/reion_peer.py"} + arguments));
-  Figures figures;
-  if (!google::protobuf::util::JsonStringToMessage(run.out, &figures).ok()) {
-    return absl::InternalError("reion_peer.py printed no JSON, but: " + run.out);
-  }
-  return figures;
+  return RunScript(PeerPython(), HEARTH_SOURCE_DIR "/bench/reion_peer.py", arguments);
 }
 
 class ReionBench {
@@ -100,7 +75,7 @@ class ReionBench {
     if (setting.peers && !peer_) Report("peer", "not installed; run scripts/setup.sh bench");
   }
 
-  absl::Status MeasureBoxes(const Case& model) const {
+  absl::Status MeasureBoxes(const Template& model) const {
     const Place& one_core = setting_.places.front();
     HEARTH_ASSIGN_OR_RETURN(const Timing base, Measure(model, kCells, one_core));
     if (peer_) HEARTH_RETURN_IF_ERROR(CompareWithPeer(model, base));
@@ -137,12 +112,12 @@ class ReionBench {
  private:
   static absl::Status Disagreement() { return absl::InternalError("21cmFAST disagrees"); }
 
-  Arguments Command(const Case& model, int cells) const {
+  Arguments Command(const Template& model, int cells) const {
     return Arguments{"reion"} + Model(model, cells) +
            Arguments{"--fields", "brightness_temp", "-o", output_};
   }
 
-  absl::StatusOr<Timing> Measure(const Case& model, int cells, const Place& place) const {
+  absl::StatusOr<Timing> Measure(const Template& model, int cells, const Place& place) const {
     const CoreLimit limit(place.cores);
     const Arguments command = Command(model, cells);
     JobRun cold;
@@ -172,7 +147,7 @@ class ReionBench {
   }
 
   // One core and two take turns, so that a busy spell on the machine slows both.
-  absl::Status MeasureTwoCores(const Case& model) const {
+  absl::Status MeasureTwoCores(const Template& model) const {
     std::vector<double> ratios;
     std::array<double, 2> seconds = {};
     for (int run = 0; run < 2 + model.runs; ++run) {
@@ -190,7 +165,7 @@ class ReionBench {
     return absl::OkStatus();
   }
 
-  absl::Status CompareWithPeer(const Case& model, const Timing& ours) const {
+  absl::Status CompareWithPeer(const Template& model, const Timing& ours) const {
     HEARTH_ASSIGN_OR_RETURN(
         const Figures peer,
         RunPeer(Model(model, kCells) + Arguments{"--change", kNewAstrophysics, "--folder",

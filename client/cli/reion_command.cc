@@ -24,7 +24,7 @@ namespace hearth::cli {
 namespace {
 
 using Row = std::vector<std::string>;
-using Request = v1::ReionRequest;
+using v1::ReionRequest;
 using Numbers = google::protobuf::RepeatedField<double>;
 
 std::string Figure(double value) { return absl::StrFormat("%.4g", value); }
@@ -179,12 +179,12 @@ class ReionFlags {
   }
 
   absl::Status Run(const Settings& settings) {
-    Request::Product product{};
+    ReionRequest::Product product{};
     if (product_.size() > 1) {
       return absl::InvalidArgumentError(
           "'" + product_[1] + "' belongs to no flag; repeat the flag, or join a list with commas");
     }
-    if (!Request::Product_Parse(absl::AsciiStrToUpper(product_[0]), &product)) {
+    if (!ReionRequest::Product_Parse(absl::AsciiStrToUpper(product_[0]), &product)) {
       return absl::InvalidArgumentError("'" + product_[0] +
                                         "' is not a product; use coeval, lightcone or global");
     }
@@ -192,7 +192,7 @@ class ReionFlags {
     reion().set_write_outputs(!output_.empty());
     if (physics_) reion().set_physics(Printable(*physics_));
     if (seed_) reion().add_settings("random_seed=" + Printable(*seed_));
-    if (seed_ && (reion().has_initial_density() || product == Request::GLOBAL)) {
+    if (seed_ && (reion().has_initial_density() || product == ReionRequest::GLOBAL)) {
       PrintNotice("warning: --seed has no effect, as this job draws no field");
     }
     if (gradient_ || no_gradient_) reion().set_velocity_gradient(gradient_);
@@ -206,8 +206,8 @@ class ReionFlags {
   }
 
  private:
-  Request& reion() { return *request_.spec.mutable_reion(); }
-  Request::Power& power() { return *reion().mutable_power(); }
+  ReionRequest& reion() { return *request_.spec.mutable_reion(); }
+  ReionRequest::Power& power() { return *reion().mutable_power(); }
 
   int AddInput(const std::string& path) {
     request_.files.push_back(path);
@@ -218,7 +218,7 @@ class ReionFlags {
   void SetInitialDensity(const std::string& text) {
     std::error_code error;
     const size_t colon = std::filesystem::exists(text, error) ? std::string::npos : text.rfind(':');
-    Request::InitialDensity& density = *reion().mutable_initial_density();
+    ReionRequest::InitialDensity& density = *reion().mutable_initial_density();
     density.set_input(AddInput(text.substr(0, colon)));
     if (colon != std::string::npos) density.set_dataset(Printable(text.substr(colon + 1)));
   }
@@ -300,7 +300,7 @@ class ReionFlags {
 
   absl::Status NameOutputs() {
     const Numbers& redshifts = reion().redshifts();
-    if (reion().product() != Request::COEVAL) {
+    if (reion().product() != ReionRequest::COEVAL) {
       request_.outputs[absl::AsciiStrToLower(product_[0]) + ".h5"] = output_;
       return absl::OkStatus();
     }

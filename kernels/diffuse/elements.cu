@@ -8,6 +8,7 @@
 #include "kernels/device/launch.cuh"
 #include "kernels/diffuse/element_bins.h"
 #include "kernels/diffuse/elements.h"
+#include "kernels/diffuse/spreading.cuh"
 
 namespace hearth::diffuse {
 namespace {
@@ -101,19 +102,6 @@ struct FindBins {
   }
 };
 
-struct FindStarts {
-  DeviceSpan<const uint32_t> keys;
-  DeviceSpan<int32_t> starts;
-
-  __host__ __device__ void operator()(int64_t bin) const {
-    int64_t first = 0;
-    for (int64_t count = keys.size() + 1; count > 1; count -= count / 2) {
-      first += keys[first + count / 2 - 1] < bin ? count / 2 : 0;
-    }
-    starts[bin] = static_cast<int32_t>(first);
-  }
-};
-
 __host__ __device__ int Wrapped(int point, int length) {
   return point < length ? point : point - length;
 }
@@ -144,15 +132,6 @@ struct SpreadAtom {
       AtomicAdd(sums[line * shape.z + Wrapped(z.first + k, shape.z)],
                 static_cast<int64_t>(std::rint(height * window.At(k, z.t))));
     }
-  }
-};
-
-struct FromFixedPoint {
-  DeviceSpan<const int64_t> sums;
-  DeviceSpan<float> cells;
-
-  __host__ __device__ void operator()(int64_t i) const {
-    cells[i] = static_cast<float>(sums[i]) / kPlainUnit;
   }
 };
 
@@ -387,7 +366,7 @@ void AddElementsPlainly(Stream& stream, const ElementPlan& plan, const SpectrumL
             SpreadAtom{plan.window, plan.shape, plan.atoms.span().subspan(grid.first, grid.count),
                        plan.weights.span().subspan(grid.first, grid.count), places, sums},
             /*cost=*/64);
-    ForEach(stream, cells.size(), FromFixedPoint{sums, cells});
+    ForEach(stream, cells.size(), FromFixedPoint{sums, kPlainUnit, cells});
     AddGridPlainly(stream, layout, TermOf(plan, grid, layout), cells, spectrum);
   }
 }

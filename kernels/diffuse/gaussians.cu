@@ -15,6 +15,7 @@
 #include "kernels/diffuse/gaussian_bricks.cuh"
 #include "kernels/diffuse/gaussian_levels.h"
 #include "kernels/diffuse/gaussians.h"
+#include "kernels/diffuse/spreading.cuh"
 
 namespace hearth::diffuse {
 
@@ -66,7 +67,7 @@ using Kind = GaussianPlan::Kind;
 constexpr double kBPerVariance = 8 * std::numbers::pi * std::numbers::pi;
 constexpr int kLongestReach = 1024;
 
-BlobBins BinsFor(DeviceKind kind, const GridShape& grid) {
+BlobBins BlobBinsFor(DeviceKind kind, const GridShape& grid) {
   const GridShape size = kind == DeviceKind::kCpu ? GridShape{1, grid.y, 8} : GridShape{4, 8, 8};
   return {size, {(grid.x - 1) / size.x + 1, (grid.y - 1) / size.y + 1, (grid.z - 1) / size.z + 1}};
 }
@@ -76,7 +77,7 @@ __host__ __device__ int PointBelow(double fraction, int length) {
   return std::min(static_cast<int>(fraction * length), length - 1);
 }
 
-struct FindBins {
+struct FindBlobBins {
   DeviceSpan<const Atom> atoms;
   DeviceSpan<const Fractional> places;
   GridShape grid;
@@ -89,19 +90,6 @@ struct FindBins {
     keys[i] = static_cast<uint32_t>(
         bins.Of(PointBelow(at.x, grid.x), PointBelow(at.y, grid.y), PointBelow(at.z, grid.z)));
     order[i] = static_cast<int32_t>(i);
-  }
-};
-
-struct FindStarts {
-  DeviceSpan<const uint32_t> keys;  // Sorted.
-  DeviceSpan<int32_t> starts;
-
-  __host__ __device__ void operator()(int64_t bin) const {
-    int64_t low = 0;
-    for (int64_t count = keys.size(); count > 1; count -= count / 2) {
-      low += keys[low + count / 2] < bin ? count / 2 : 0;
-    }
-    starts[bin] = static_cast<int32_t>(keys[low] < bin ? low + 1 : low);
   }
 };
 
@@ -170,11 +158,11 @@ class SortedBlobs {
   SortedBlobs(Stream& stream, const GaussianPlan& plan, const Grid& grid,
               DeviceSpan<const Atom> atoms, DeviceSpan<const Fractional> places) {
     const GridShape& shape = grid.term.shape;
-    const BlobBins bins = BinsFor(stream.kind(), shape);
+    const BlobBins bins = BlobBinsFor(stream.kind(), shape);
     const int64_t count = atoms.size();
     Buffer<uint32_t> keys = stream.Allocate<uint32_t>(count);
     Buffer<int32_t> order = stream.Allocate<int32_t>(count);
-    ForEach(stream, count, FindBins{atoms, places, shape, bins, keys.span(), order.span()}, 4);
+    ForEach(stream, count, FindBlobBins{atoms, places, shape, bins, keys.span(), order.span()}, 4);
     SortPairs(stream, keys, order,
               static_cast<int>(std::bit_width(static_cast<uint64_t>(bins.count.cells()))));
     starts_ = stream.Allocate<int32_t>(bins.count.cells() + 1);
@@ -247,16 +235,6 @@ struct ScatterBlob {
   }
 
   __host__ __device__ static int Above(float x) { return static_cast<int>(floorf(x)) + 1; }
-};
-
-struct FromFixedPoint {
-  DeviceSpan<const int64_t> sums;
-  double scale;
-  DeviceSpan<float> cells;
-
-  __host__ __device__ void operator()(int64_t i) const {
-    cells[i] = static_cast<float>(static_cast<double>(sums[i]) / scale);
-  }
 };
 
 Covariance Rounded(const Symmetric3& s) {
@@ -392,7 +370,7 @@ GaussianFootprint EstimateGaussians(DeviceKind kind, const Sphere& sphere, int64
   constexpr int64_t kScratchPerAtom = 20 + sizeof(Blob) + kMostGaussianTerms * sizeof(BlobTerm);
   const GridShape grid = sphere.Grid(CandidateRates(sphere, settings).back());
   const int64_t words =
-      BinsFor(kind, grid).count.cells() + 1 + (kind == DeviceKind::kCpu ? 0 : grid.cells());
+      BlobBinsFor(kind, grid).count.cells() + 1 + (kind == DeviceKind::kCpu ? 0 : grid.cells());
   return {.grid = grid,
           .plan_bytes = atoms * int64_t{sizeof(Atom)} + kElements * int64_t{sizeof(Kind)},
           .scratch_bytes = atoms * kScratchPerAtom + 4 * words + TransformBytes(kind, grid)};

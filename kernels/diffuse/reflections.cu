@@ -31,7 +31,7 @@ __host__ __device__ Complex Times(Complex a, Complex b) {
   return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
 }
 
-struct Tabulate {
+struct PlaceMates {
   DeviceSpan<const Miller> indices;
   DeviceSpan<const SymmetryOperator> mates;
   DeviceSpan<const SymmetryOperator> centrings;
@@ -194,8 +194,8 @@ absl::StatusOr<Reflections> MakeReflections(Stream& stream, const Crystal& cryst
   const Buffer<SymmetryOperator> device_centrings = stream.ToDevice(centrings);
   const Buffer<int64_t> device_rows = stream.ToDevice(row_at_zero_h);
   ForEach(stream, reflections.size(),
-          Tabulate{reflections.indices, device_mates, device_centrings, limits.k, device_rows,
-                   reflections.places, reflections.phases},
+          PlaceMates{reflections.indices, device_mates, device_centrings, limits.k, device_rows,
+                     reflections.places, reflections.phases},
           /*cost=*/4 * std::ssize(mates));
   HEARTH_RETURN_IF_ERROR(stream.status());
   return reflections;

@@ -13,8 +13,6 @@
 namespace hearth::diffuse {
 namespace {
 
-constexpr int kLanes = SpectrumRow::kLanes;
-
 // An index on the sphere is inside it, however the sums were rounded.
 constexpr double kSlack = 1 + 1e-9;
 
@@ -36,7 +34,7 @@ int SmoothLength(double least) {
 SpectrumColumn ColumnAt(const Symmetric3& metric, double d_min, int k, int first_l) {
   int low = std::numeric_limits<int>::max();
   int high = std::numeric_limits<int>::min();
-  for (int l = first_l; l < first_l + kLanes; ++l) {
+  for (int l = first_l; l < first_l + SpectrumRow::kLanes; ++l) {
     const double middle = -(metric.xy * k + metric.xz * l) / metric.xx;
     const double reach_squared =
         middle * middle + (kSlack / (d_min * d_min) - metric.At({0, k, l})) / metric.xx;
@@ -68,8 +66,8 @@ struct AddModes {
   }
 
   __host__ __device__ void operator()(int64_t i) const {
-    const int64_t row = i / kLanes;
-    const auto lane = static_cast<int>(i % kLanes);
+    const int64_t row = i / SpectrumRow::kLanes;
+    const auto lane = static_cast<int>(i % SpectrumRow::kLanes);
     const SpectrumColumn& column = ColumnOf(row);
     const int h = column.first_h + static_cast<int>(row - column.first_row);
     const int k = column.k;
@@ -125,8 +123,9 @@ double Sphere::Count() const {
 double Sphere::MostLanes() const {
   const Miller limits = Limits();
   const double lines = (2.0 * limits.h + 1) * (2.0 * limits.k + 1);
-  const double rim = (2.0 * limits.h + 2.0 * limits.k + 2) * (limits.l + kLanes);
-  return std::min(Count() + 2 * kLanes * lines + rim, lines * (limits.l + kLanes));
+  const double rim = (2.0 * limits.h + 2.0 * limits.k + 2) * (limits.l + SpectrumRow::kLanes);
+  return std::min(Count() + 2 * SpectrumRow::kLanes * lines + rim,
+                  lines * (limits.l + SpectrumRow::kLanes));
 }
 
 Miller Sphere::Limits() const {
@@ -146,7 +145,7 @@ SpectrumLayout SpectrumLayout::For(Stream& stream, const Sphere& sphere) {
   SpectrumLayout layout{.sphere = sphere};
   const Symmetric3 metric = sphere.cell.ReciprocalMetric();
   const Miller limits = sphere.Limits();
-  for (int first_l = 0; first_l <= limits.l; first_l += kLanes) {
+  for (int first_l = 0; first_l <= limits.l; first_l += SpectrumRow::kLanes) {
     for (int k = -limits.k; k <= limits.k; ++k) {
       SpectrumColumn column = ColumnAt(metric, sphere.d_min, k, first_l);
       if (column.rows == 0) continue;
@@ -203,7 +202,7 @@ void AddGridPlainly(Stream& stream, const SpectrumLayout& layout, const GridTerm
                     DeviceSpan<const float> cells, DeviceSpan<SpectrumRow> spectrum) {
   Buffer<Complex> modes = stream.Allocate<Complex>(term.shape.modes());
   ForwardFft(stream, term.shape, cells, modes);
-  ForEach(stream, layout.rows * kLanes,
+  ForEach(stream, layout.rows * SpectrumRow::kLanes,
           AddModes{layout.device_columns, TermWeights::For(layout.sphere.cell, term), term.shape,
                    term.axis_factors, modes, spectrum},
           /*cost=*/32);
@@ -229,11 +228,12 @@ int64_t TransformBytes(DeviceKind kind, const GridShape& shape) {
   if (kind != DeviceKind::kCpu) {
     return shape.modes() * int64_t{sizeof(Complex)} + FftWorkBytes(shape);
   }
-  return int64_t{shape.x} * shape.y * (shape.z / 2 / kLanes + 1) * int64_t{sizeof(SpectrumRow)};
+  return int64_t{shape.x} * shape.y * (shape.z / 2 / SpectrumRow::kLanes + 1) *
+         int64_t{sizeof(SpectrumRow)};
 }
 
 double TransformCost(const GridShape& shape) {
-  return 2e4 + 1.5 * shape.x * (shape.y + kLanes) * (shape.z + kLanes);
+  return 2e4 + 1.5 * shape.x * (shape.y + SpectrumRow::kLanes) * (shape.z + SpectrumRow::kLanes);
 }
 
 }  // namespace hearth::diffuse
