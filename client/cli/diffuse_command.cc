@@ -429,6 +429,10 @@ absl::Status ScatteringJob::AddOutput(Text name, Text path) {
   std::vector<const char*> misleading = {".gz", ".cif", ".json", ".mtz"};
   if (name.ends_with(".mtz"))
     misleading = {".gz", ".cif", ".json", ".hkl", ".txt", ".ccp4", ".map"};
+  // A forgotten name after -o must not cost the trajectory that follows it.
+  misleading.insert(misleading.end(),
+                    {".xtc", ".trr", ".dcd", ".nc", ".ncdf", ".gro", ".prmtop", ".parm7"});
+  if (!name.ends_with(".pdb")) misleading.push_back(".pdb");
   const auto is_suffix = [&](const char* suffix) { return lower.ends_with(suffix); };
   if (path.empty() || path == "-" || std::ranges::any_of(misleading, is_suffix)) {
     return absl::InvalidArgumentError("'" + path +

@@ -9,8 +9,10 @@
 namespace hearth::diffuse {
 namespace {
 
-// Short enough to share out a few indices, and long enough to repay a form factor.
+// Short enough to share out a few indices, and long enough to repay a form factor. A GPU has far
+// more threads to fill.
 constexpr int32_t kRunAtoms = 2048;
+constexpr int32_t kRunAtomsOnAGpu = 256;
 
 struct SumRun {
   RunSums sums;
@@ -78,6 +80,8 @@ Buffer<PreciseComplex> SumInBatches(Stream& stream, const DirectPlan& plan, cons
       SumRunsWithSimd(stream, sums);
     }
     ForEach(stream, count, AddShares{sums.shares, f.span().subspan(first, count)}, /*cost=*/runs);
+    // A host that queued every batch would then wait for them all, and could not be cancelled.
+    if (first + count < indices.size()) stream.Synchronize().IgnoreError();
   }
   return f;
 }
@@ -107,16 +111,17 @@ DirectPlan MakeDirectPlan(Stream& stream, const Crystal& crystal, const Scattere
   for (int32_t atom = 0; atom < std::ssize(scatterers.atoms); ++atom) {
     of_kind[scatterers.atoms[atom].kind].push_back(atom);
   }
+  const int32_t run_atoms = stream.kind() == DeviceKind::kCpu ? kRunAtoms : kRunAtomsOnAGpu;
   std::vector<DirectPlan::Run> runs;
   std::vector<int32_t> atoms;
   for (size_t kind = 0; kind < shared.size(); ++kind) {
     const auto count = static_cast<int32_t>(of_kind[kind].size());
-    for (int32_t first = 0; first < count; first += kRunAtoms) {
+    for (int32_t first = 0; first < count; first += run_atoms) {
       runs.push_back({.form_factor = scatterers.form_factors[kind],
                       .shares_b = shared[kind].has_value(),
                       .shared_b = shared[kind].value_or(0),
                       .first = static_cast<int32_t>(atoms.size()) + first,
-                      .count = std::min(kRunAtoms, count - first)});
+                      .count = std::min(run_atoms, count - first)});
     }
     atoms.insert(atoms.end(), of_kind[kind].begin(), of_kind[kind].end());
   }

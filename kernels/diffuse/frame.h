@@ -9,7 +9,7 @@
 
 namespace hearth::diffuse {
 
-// Where the atoms are. One at Cartesian r is at multiples * (to_fractional r + offset + shift) in
+// Where the atoms are. One at Cartesian r is at multiples * (to_fractional r + offset) in
 // the crystal's cell, axis by axis. It may lie any number of cells away.
 struct Frame {
   // x, y and z of each atom, in Å, in one of these two. They must be finite.
@@ -18,10 +18,9 @@ struct Frame {
   // Scatterer i is atom selection[i]. If this is empty, it is atom i.
   DeviceSpan<const int32_t> selection;
 
-  // These three give fractions of the box.
+  // These two give fractions of the box.
   Matrix3 to_fractional = kIdentity;
   Vector3 offset = {0, 0, 0};
-  DeviceSpan<const double> shift;  // Three numbers, or none.
 
   // The crystal's cells along each edge of the box.
   std::array<int32_t, 3> multiples = {1, 1, 1};

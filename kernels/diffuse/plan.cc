@@ -160,11 +160,6 @@ Division Divide(const Sphere& sphere, const Scatterers& scatterers, const Settin
 
 }  // namespace
 
-const char* PathName(Path path) {
-  constexpr std::array<const char*, 4> kNames = {"auto", "element", "gaussian", "direct"};
-  return kNames[static_cast<size_t>(path)];
-}
-
 int64_t Plan::bytes() const {
   return direct.bytes() + (elements == nullptr ? 0 : elements->bytes()) +
          (gaussians == nullptr ? 0 : Summarise(*gaussians).bytes);

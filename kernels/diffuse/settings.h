@@ -14,9 +14,6 @@ enum class Path : uint8_t {
   kDirect,    // The exact sum.
 };
 
-// "auto", "element", "gaussian" or "direct".
-const char* PathName(Path path);
-
 struct Settings {
   static constexpr double kLeastRate = 1.2;
   static constexpr double kMostRate = 8;

@@ -18,7 +18,6 @@ struct PlaceAtom {
   __host__ __device__ double Along(int axis, double x, double y, double z) const {
     const Vector3& row = frame.to_fractional[axis];
     double place = row[0] * x + row[1] * y + row[2] * z + frame.offset[axis];
-    if (!frame.shift.empty()) place += frame.shift[axis];
     place *= frame.multiples[axis];
     // Adding kRounder leaves no bits for a fraction.
     constexpr double kRounder = 0x1.8p52;

@@ -48,7 +48,7 @@ TEST(DiffuseCommands, AgreeWithEachOtherAndXtrajIgnoresNoKeySilently) {
   EXPECT_THAT(ran.err, StartsWith("hearth: warning: engine has no effect here"));
   EXPECT_EQ(ReadFile(folder.Path("d.hkl")).value_or(""), kDiffuse);
   EXPECT_THAT(hearth(xtraj + " --dry-run").out,
-              ContainsRegex("d_min: 0.9 .*n_gaussian.*first: 0 last: 0 "));
+              ContainsRegex("d_min: 0.9\n.*n_gaussian.*first: 0\n *last: 0\n"));
   for (const auto& [key, message] :
        {std::pair("dmin=2", "'dmin' is not one of xtraj's keys"),
         std::pair("fit=true", "write True or False"), std::pair("last=1 nsteps=2", "not both")}) {

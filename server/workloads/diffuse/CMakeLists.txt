@@ -2,6 +2,7 @@ add_subdirectory(formats)
 
 add_library(hearth_diffuse
   averages.cc
+  frame_set.cc
   frames.cc
   measured.cc
   peaks.cc

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
+#include "base/invalid.h"
 #include "base/text.h"
 #include "kernels/diffuse/density_map.h"
 #include "server/workloads/diffuse/formats/reflections.h"
@@ -27,8 +28,6 @@ constexpr size_t kHistoryWidth = 80;
 
 // Rows leave the device about this many at a time.
 constexpr int64_t kBlockRows = 1 << 18;
-
-absl::Status Invalid(const std::string& text) { return absl::InvalidArgumentError(text); }
 
 // Serves a writer's short runs of rows from long blocks.
 template <class T>
@@ -121,7 +120,7 @@ Provenance Provenance::Parse(const std::vector<std::string>& history) {
     } else if (absl::ConsumePrefix(&line, kF000Line)) {
       if (absl::SimpleAtod(line, &f000) && std::isfinite(f000)) found.f000 = f000;
     } else if (absl::ConsumePrefix(&line, kRangeLine)) {
-      found.range = std::string(line);
+      found.set = FrameSet::Parse(std::string(line));
     } else if (absl::ConsumePrefix(&line, kSettingsLine)) {
       found.settings = std::string(line);
     }
@@ -132,7 +131,7 @@ Provenance Provenance::Parse(const std::vector<std::string>& history) {
 std::vector<std::string> Provenance::History() const {
   std::vector<std::string> lines;
   if (frames) lines.push_back(absl::StrCat(kFramesLine, *frames));
-  if (!range.empty()) lines.push_back(kRangeLine + range);
+  if (set) lines.push_back(kRangeLine + set->Text());
   if (f000) lines.push_back(absl::StrFormat("%s%.12g", kF000Line, *f000));
   if (!settings.empty()) lines.push_back(kSettingsLine + settings);
   for (std::string& line : lines) line.resize(std::min(line.size(), kHistoryWidth));

@@ -12,6 +12,7 @@
 #include "kernels/diffuse/statistics.h"
 #include "server/runtime/job_context.h"
 #include "server/workloads/diffuse/formats/reflection_files.h"
+#include "server/workloads/diffuse/frame_set.h"
 #include "server/workloads/diffuse/resident.h"
 
 namespace hearth::diffuse {
@@ -20,8 +21,8 @@ namespace hearth::diffuse {
 struct Provenance {
   std::optional<int64_t> frames;
   std::optional<double> f000;
-  std::string range;     // Which frames they were, for people.
-  std::string settings;  // Those in which parts must agree, beyond the cell and the group.
+  std::optional<FrameSet> set;  // Unknown for a merge or a difference.
+  std::string settings;         // Those in which parts must agree, beyond the cell and the group.
 
   static Provenance Parse(const std::vector<std::string>& history);
   std::vector<std::string> History() const;

@@ -281,12 +281,14 @@ absl::StatusOr<TrajectoryFile> TrajectoryFile::Load(Opener open, const std::stri
         const std::unique_ptr<formats::Trajectory> trajectory,
         formats::Trajectory::Open(std::move(file), [] { return absl::OkStatus(); }));
     HEARTH_RETURN_IF_ERROR(trajectory->CheckMatches(topology));
-    return TrajectoryFile{.digest = digest,
-                          .name = name,
-                          .atoms = trajectory->atoms(),
-                          .frames = trajectory->frames(),
-                          .reader_bytes = trajectory->reader_bytes(),
-                          .notes = trajectory->notes()};
+    return TrajectoryFile{
+        .digest = digest,
+        .name = name,
+        .atoms = trajectory->atoms(),
+        .frames = trajectory->frames(),
+        .reader_bytes = trajectory->reader_bytes(),
+        .names_atoms = trajectory->format() == "PDB" || trajectory->format() == "mmCIF",
+        .notes = trajectory->notes()};
   };
   HEARTH_ASSIGN_OR_RETURN(const auto file,
                           memo.Get(digest + std::to_string(topology.sites.size()), name, scan));

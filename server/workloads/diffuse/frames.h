@@ -31,6 +31,7 @@ struct TrajectoryFile {
   int64_t atoms = 0;
   int64_t frames = 0;
   int64_t reader_bytes = 0;
+  bool names_atoms = false;
   std::vector<std::string> notes;
 
   int64_t bytes() const { return 0; }

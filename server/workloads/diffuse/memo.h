@@ -23,12 +23,12 @@ class Memo {
   explicit Memo(int64_t most_bytes) : most_bytes_(most_bytes) {}
 
   // `key` must cover the file's contents. A value that was read under another name is read again,
-  // unless `name` is empty.
+  // so that no message shows one user the name that another gave it.
   absl::StatusOr<std::shared_ptr<const T>> Get(const std::string& key, const std::string& name,
                                                absl::FunctionRef<absl::StatusOr<T>()> read) {
     std::unique_lock lock(mutex_);
     const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
-      return entry.key == key && (name.empty() || entry.value->name == name);
+      return entry.key == key && entry.value->name == name;
     });
     if (found != entries_.end()) {
       entries_.splice(entries_.begin(), entries_, found);

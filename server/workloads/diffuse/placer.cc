@@ -19,6 +19,8 @@ absl::StatusOr<Frame> Placer::Place(const StoredFrame& stored) {
   if (frame_cell_) {
     HEARTH_RETURN_IF_ERROR(CheckOwnBox(stored));
     frame.to_fractional = KernelMatrix(crystal::Inverse(*stored.box));
+    if (stored.position == 0) first_box_ = stored.box;
+    boxes_vary_ |= stored.box != first_box_;
   } else if (stored.box && !warned_) {
     WarnIfChanged(stored);
   }

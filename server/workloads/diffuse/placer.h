@@ -28,6 +28,9 @@ class Placer {
   // One B for each site, from a pass over the frames as they are placed.
   absl::StatusOr<std::vector<float>> BFromFluctuations(const FrameSequence& frames);
 
+  // Whether it has taken frames in boxes of their own that differ.
+  bool boxes_vary() const { return boxes_vary_; }
+
  private:
   absl::Status CheckOwnBox(const StoredFrame& stored) const;
   void WarnIfChanged(const StoredFrame& stored);
@@ -37,6 +40,8 @@ class Placer {
   const crystal::Cell box_;
   const formats::Structure& topology_;
   const Lease<FitSpec::Value> fit_;
+  formats::Box first_box_;
+  bool boxes_vary_ = false;
   bool warned_ = false;
 };
 

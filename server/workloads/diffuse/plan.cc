@@ -3,9 +3,11 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/invalid.h"
 #include "kernels/diffuse/motion.h"
 #include "server/workloads/diffuse/averages.h"
 #include "server/workloads/diffuse/formats/reflections.h"
@@ -22,11 +24,6 @@ using BFactors = v1::DiffuseRequest::BFactors;
 
 constexpr int kMostWarnings = 20;
 
-template <class... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
 void AddWarnings(const std::vector<std::string>& notes, v1::JobPlan& plan) {
   for (const std::string& note : notes) {
     if (plan.warnings_size() < kMostWarnings) plan.add_warnings(Printable(note));
@@ -41,6 +38,10 @@ std::string CellFlag(const crystal::Cell& cell) {
 
 // Fills in what does not depend on a file.
 absl::Status ResolveOptions(v1::Scattering& options) {
+  if (!options.has_origin_choice()) options.set_origin_choice(1);
+  if (options.origin_choice() != 1 && options.origin_choice() != 2) {
+    return Invalid("origin_choice is ", options.origin_choice(), "; it must be 1 or 2");
+  }
   if (!options.has_d_min()) return Invalid("the resolution is missing; give it with --d-min");
   if (!(options.d_min() > 0 && std::isfinite(options.d_min()))) {
     return Invalid("d_min is ", options.d_min(), "; it must be above 0 angstroms");
@@ -94,6 +95,18 @@ bool Tiles(crystal::Cell cell, const crystal::Cell& box) {
   return crystal::AreSimilar(cell, box, 1e-3, 0.1);
 }
 
+// Some groups have two origins, and programs differ on which a bare symbol means.
+absl::StatusOr<crystal::SpaceGroup> ChooseOrigin(const std::string& name, const crystal::Cell& cell,
+                                                 int choice, v1::JobPlan& plan) {
+  HEARTH_ASSIGN_OR_RETURN(crystal::SpaceGroup group, crystal::FindSpaceGroup(name, cell));
+  if (!group.name.ends_with(":1") || absl::StrContains(name, ':')) return group;
+  group.name.back() = choice == 2 ? '2' : '1';
+  plan.add_warnings(
+      absl::StrCat("the space group has two origins and names neither, so it is taken as ",
+                   group.name, "; gemmi takes :1 and cctbx :2, so add the one that is meant"));
+  return crystal::FindSpaceGroup(group.name, cell);
+}
+
 // `hint` is a cell to suggest if there is none.
 absl::Status ResolveCrystal(const Structure& structure, const std::string& hint,
                             v1::Scattering& options, v1::JobPlan& plan) {
@@ -115,6 +128,11 @@ absl::Status ResolveCrystal(const Structure& structure, const std::string& hint,
     plan.add_warnings(absl::StrCat("the cell ", crystal::FormatCell(box), " does not tile that of ",
                                    structure.name, ", ", crystal::FormatCell(*structure.cell)));
   }
+  if (structure.cell && cell != box && !crystal::AreSimilar(box, *structure.cell, 0.25, 15)) {
+    plan.add_warnings(absl::StrCat("super_mult divides the cell that was given, not the box of ",
+                                   structure.name, ", so the crystal's cell is ",
+                                   crystal::FormatCell(cell), "; one of the two is enough"));
+  }
   const std::string named = structure.space_group.empty() ? "P 1" : structure.space_group;
   const absl::StatusOr<crystal::SpaceGroup> in_file = crystal::FindSpaceGroup(named, cell);
   const bool from_file =
@@ -135,8 +153,13 @@ absl::Status ResolveCrystal(const Structure& structure, const std::string& hint,
   }
   HEARTH_ASSIGN_OR_RETURN(
       const crystal::SpaceGroup group,
-      from_file ? in_file : crystal::FindSpaceGroup(options.space_group(), cell));
+      ChooseOrigin(from_file ? named : options.space_group(), cell, options.origin_choice(), plan));
   options.set_space_group(group.name);
+  const bool map = plan.spec().sfcalc().write_map() || plan.spec().diffuse().write_map();
+  if (map && !options.expand_symmetry() && group.operations.size() > 1) {
+    return Invalid("a map needs the symmetry of ", group.name,
+                   "; drop --no-expand-symmetry, or use --space-group P1");
+  }
   return formats::CheckCellFitsGroup(cell, group);
 }
 
@@ -205,6 +228,9 @@ absl::Status CheckCombinations(const v1::DiffuseRequest& request) {
   if (data.has_excluded_input() && !data.optimise()) {
     return Invalid("frames are excluded only from the optimisation; add --optimise");
   }
+  if (request.partial_sum() && request.write_supercell()) {
+    return Invalid("supercell intensities are always means, so they cannot go with partial sums");
+  }
   if (request.has_subtract_from() && (data.optimise() || request.write_supercell())) {
     return Invalid("the frames that a subtraction leaves are never read, so they can be neither ",
                    "optimised nor summed over the supercell; run these apart");
@@ -230,6 +256,26 @@ absl::Status ResolveFrames(const PlanContext& context, int64_t atoms,
   if (frames.first() < 0 || frames.stride() < 1 || frames.chunk() < 1) {
     return Invalid("first is ", frames.first(), ", stride is ", frames.stride(), " and chunk is ",
                    frames.chunk(), "; frames count from 0, and the other two must be at least 1");
+  }
+  return absl::OkStatus();
+}
+
+// A trajectory that names its atoms shows whether they are the topology's. Names vary between
+// programs, and elements may be guesses, so only an atom that differs in both counts.
+absl::Status CheckAtomOrder(const PlanContext& context, const TrajectoryFile& file,
+                            const Structure& topology) {
+  if (!file.names_atoms) return absl::OkStatus();
+  HEARTH_ASSIGN_OR_RETURN(const auto own, StructureSpec{file.digest}.Load(OpenerOf(context)));
+  for (int64_t i = 0; i < std::min(std::ssize(own->sites), std::ssize(topology.sites)); ++i) {
+    const formats::Site& ours = topology.sites[i];
+    const formats::Site& theirs = own->sites[i];
+    if (ours.name == theirs.name || ours.element == theirs.element || ours.element == 0 ||
+        theirs.element == 0)
+      continue;
+    return Invalid(
+        Printable(absl::StrCat(formats::DescribeSite(*own, i), " of ", file.name, " is ",
+                               formats::DescribeSite(topology, i), " of ", topology.name,
+                               "; pass the topology that the trajectory was written from")));
   }
   return absl::OkStatus();
 }
@@ -274,7 +320,8 @@ absl::Status CheckWeights(const PlanContext& context, const Structure& topology,
 }
 
 absl::Status CheckReference(const PlanContext& context, const ReflectionsSpec& reflections,
-                            int64_t frames, v1::JobPlan& plan) {
+                            const FrameSequence& sequence, v1::JobPlan& plan) {
+  const int64_t frames = sequence.size();
   v1::DiffuseRequest::Reference& reference =
       *plan.mutable_spec()->mutable_diffuse()->mutable_subtract_from();
   HEARTH_ASSIGN_OR_RETURN(
@@ -287,6 +334,12 @@ absl::Status CheckReference(const PlanContext& context, const ReflectionsSpec& r
   const std::string& name = parts[0].header.name;
   HEARTH_RETURN_IF_ERROR(parts[0].CheckCrystal(reflections.cell, reflections.group, "this job"));
   const std::optional<int64_t> recorded = parts[0].provenance.frames;
+  const auto is_sum = [](const auto& column) { return absl::EndsWith(column.label, "sum"); };
+  if (!recorded && std::ranges::any_of(parts[0].header.columns, is_sum)) {
+    return Invalid(name,
+                   " holds xtraj's own partial sums, which still carry its temporary B; subtract "
+                   "from averages");
+  }
   if (!recorded && !reference.has_frames()) {
     return Invalid(name, " does not say how many frames it averages; give that with ",
                    "--reference-frames, or xtraj's nref");
@@ -299,6 +352,12 @@ absl::Status CheckReference(const PlanContext& context, const ReflectionsSpec& r
   if (reference.frames() <= frames) {
     return Invalid("taking ", frames, " frames from the ", reference.frames(), " of ", name,
                    " leaves none; subtract fewer frames than the reference has");
+  }
+  const FrameSet taken = FrameSet::Of(sequence);
+  const std::optional<FrameSet>& held = parts[0].provenance.set;
+  if (held && held->trajectory == taken.trajectory && !held->Covers(taken)) {
+    return Invalid(name, " holds frames ", held->Range(), ", so frames ", taken.Range(),
+                   " cannot be taken from it; subtract only frames that it holds");
   }
   return absl::OkStatus();
 }
@@ -351,6 +410,16 @@ absl::Status PlanMerge(const PlanContext& context, v1::JobPlan& plan) {
     }
     if (!seen.insert(part.mean_digest).second) {
       return Invalid(name, " is given twice, perhaps under two names; pass each part once");
+    }
+    const std::optional<FrameSet>& set = part.provenance.set;
+    for (const SavedPart* earlier = &first; set && earlier != &part; ++earlier) {
+      const std::optional<FrameSet>& other = earlier->provenance.set;
+      if (other && other->trajectory == set->trajectory && other->Overlaps(*set)) {
+        return Invalid(
+            earlier->header.name, " holds frames ", other->Range(), " and ", name, " ",
+            set->Range(),
+            " of the same trajectory, so some would count twice; --last is included in a part");
+      }
     }
     if (part.header.rows != first.header.rows) {
       return Invalid(name, " has ", WithCommas(part.header.rows), " reflections but ",
@@ -481,6 +550,7 @@ absl::Status PlanDiffuse(PlanContext& context, v1::JobPlan& plan) {
   HEARTH_ASSIGN_OR_RETURN(const FrameSequence frames, FramesOf(OpenerOf(context), spec, *topology));
   std::set<std::string> seen;
   for (const TrajectoryFile& file : frames.files) {
+    HEARTH_RETURN_IF_ERROR(CheckAtomOrder(context, file, *topology));
     AddWarnings(file.notes, plan);
     if (seen.insert(file.digest).second) continue;
     AddWarnings({file.name + " repeats an earlier file, so its frames count twice"}, plan);
@@ -499,6 +569,9 @@ absl::Status PlanDiffuse(PlanContext& context, v1::JobPlan& plan) {
   HEARTH_ASSIGN_OR_RETURN(const Computation computation, ComputationOf(spec, *topology));
   const PlanSpec& main = computation.plans[0];
   const bool fluctuations = request.b_factors().fluctuations();
+  if (request.scattering().bmax() > 0 && !fluctuations && !request.b_factors().has_input()) {
+    plan.add_warnings("bmax has no effect, as all atoms have one B; see --b-from");
+  }
   Demand demand{.plans = computation.plans,
                 .sites = sites,
                 .map = request.write_map(),
@@ -510,7 +583,7 @@ absl::Status PlanDiffuse(PlanContext& context, v1::JobPlan& plan) {
   HEARTH_ASSIGN_OR_RETURN(demand.atoms, main.CountAtoms(*topology));
   HEARTH_ASSIGN_OR_RETURN(demand.measurements, CheckData(context, main.reflections.cell, plan));
   if (demand.subtracts) {
-    HEARTH_RETURN_IF_ERROR(CheckReference(context, main.reflections, frames.size(), plan));
+    HEARTH_RETURN_IF_ERROR(CheckReference(context, main.reflections, frames, plan));
   }
   if (request.fit()) {
     HEARTH_ASSIGN_OR_RETURN(const auto followed, formats::AlphaCarbons(*topology));

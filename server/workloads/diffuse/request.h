@@ -29,8 +29,7 @@ inline std::vector<std::string> DigestsOf(const v1::JobSpec& spec,
 
 inline absl::StatusOr<std::shared_ptr<const formats::Structure>> LoadStructure(
     Opener open, const v1::JobSpec& spec, int input) {
-  return StructureSpec{spec.inputs(input).digest(), spec.has_sfcalc()}.Load(open,
-                                                                            NameOf(spec, input));
+  return StructureSpec{spec.inputs(input).digest(), spec.has_sfcalc()}.Load(open);
 }
 
 // What a request computes of one model or topology.

@@ -129,11 +129,10 @@ std::vector<Miller> KernelIndices(const std::vector<crystal::Miller>& list) {
   return indices;
 }
 
-absl::StatusOr<std::shared_ptr<const Structure>> StructureSpec::Load(
-    Opener open, const std::string& name) const {
+absl::StatusOr<std::shared_ptr<const Structure>> StructureSpec::Load(Opener open) const {
   static auto& memo = *new Memo<Structure>(256 << 20);
-  return memo.Get(digest + (is_model ? "m" : "t"), name, [&]() -> absl::StatusOr<Structure> {
-    HEARTH_ASSIGN_OR_RETURN(const File file, open(digest));
+  HEARTH_ASSIGN_OR_RETURN(const File file, open(digest));
+  return memo.Get(digest + (is_model ? "m" : "t"), file.name(), [&] {
     return is_model ? formats::ReadModel(file) : formats::ReadTopology(file);
   });
 }

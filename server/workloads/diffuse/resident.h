@@ -51,10 +51,8 @@ struct StructureSpec {
   bool is_model = false;
 
   // The files that were parsed last stay on the host, up to 256 MiB of them, as a plan needs them
-  // too. The messages of the result name the file `name`, or if that is empty perhaps by the name
-  // that it had in another job.
-  absl::StatusOr<std::shared_ptr<const formats::Structure>> Load(
-      Opener open, const std::string& name = "") const;
+  // too.
+  absl::StatusOr<std::shared_ptr<const formats::Structure>> Load(Opener open) const;
 
   void Describe(KeyWriter& key) const;
   absl::StatusOr<Value> Build(BuildContext& context) const;

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/sha256.h"
 #include "server/workloads/diffuse/averages.h"
 #include "server/workloads/diffuse/measured.h"
 #include "server/workloads/diffuse/placer.h"
@@ -167,6 +168,11 @@ absl::Status Conclude(JobContext& context, const v1::DiffuseRequest& request,
   result.set_frames(averages.moments.frames);
   result.set_mean_intensity(means.total);
   result.set_mean_diffuse(means.diffuse);
+  if (request.has_subtract_from() && means.diffuse < -1e-4 * std::fabs(means.total)) {
+    context.Warn(
+        "the mean diffuse intensity is negative; the reference did not hold these frames, or its "
+        "count of frames is wrong");
+  }
   if (averages.moments.frames == 1 && !request.partial_sum()) {
     context.Warn("there is one frame, so the diffuse intensity is 0");
   }
@@ -197,7 +203,7 @@ absl::Status MergeParts(JobContext& context, const v1::JobSpec& spec, v1::Diffus
   }
   Averages averages{*parts[0].header.cell, parts[0].group, list, moments, parts[0].provenance};
   averages.provenance.frames = moments.frames;
-  averages.provenance.range = absl::StrCat("those of ", parts.size(), " parts");
+  averages.provenance.set.reset();
   if (averages.provenance.f000) result.set_f000(*averages.provenance.f000);
   HEARTH_ASSIGN_OR_RETURN(const auto measured, ReadMeasured(context, spec, averages));
   Buffer<Miller> indices;
@@ -205,13 +211,28 @@ absl::Status MergeParts(JobContext& context, const v1::JobSpec& spec, v1::Diffus
   return Conclude(context, spec.diffuse(), averages, indices, measured, result);
 }
 
-Provenance ProvenanceOf(const v1::DiffuseRequest& request, const FrameSequence& frames) {
+// A few letters that change with anything that decides the atoms' B and occupancies.
+std::string WeightsTag(const PlanSpec& plan, const std::string& fluctuating_frames) {
+  const Weights& weights = plan.weights;
+  const std::string source =
+      absl::StrCat(weights.b_digest, fluctuating_frames, "/", weights.occupancy_digest);
+  return Sha256::Of(absl::StrFormat("%s %a %a %a %a %a %a", source, weights.uniform_b,
+                                    weights.scale, weights.offset, weights.min, weights.max,
+                                    plan.removed_b))
+      .substr(0, 6);
+}
+
+Provenance ProvenanceOf(const v1::DiffuseRequest& request, const PlanSpec& plan,
+                        const FrameSequence& frames) {
   const v1::DiffuseRequest::BFactors& b = request.b_factors();
-  const bool per_atom = b.has_input() || b.fluctuations();
+  const FrameSet set = FrameSet::Of(frames);
+  const bool per_atom = b.has_input() || b.fluctuations() || request.has_occupancy_input();
+  const std::string weights =
+      per_atom ? "per-atom weights " + WeightsTag(plan, b.fluctuations() ? set.Text() : "")
+               : absl::StrCat("B ", b.uniform() - b.remove());
   return {.frames = frames.size(),
-          .range = absl::StrCat(frames.first, " to ", frames.last, " by ", frames.stride),
-          .settings = absl::StrCat(request.scattering().table(), ", B ",
-                                   per_atom ? "per atom" : absl::StrCat(b.uniform() - b.remove()),
+          .set = set,
+          .settings = absl::StrCat(request.scattering().table(), ", ", weights,
                                    request.fit() ? ", fit" : "",
                                    request.frame_cell() ? ", frame cell" : "")};
 }
@@ -266,7 +287,7 @@ class TrajectoryJob {
         frames_(std::move(frames)),
         computation_(std::move(computation)),
         result_(result),
-        provenance_(ProvenanceOf(request_, frames_)) {}
+        provenance_(ProvenanceOf(request_, computation_.plans[0], frames_)) {}
 
   absl::Status Run() {
     Lease<FitSpec::Value> fit;
@@ -285,6 +306,11 @@ class TrajectoryJob {
           HEARTH_ASSIGN_OR_RETURN(const Frame frame, placer.Place(stored));
           return Add(stored.position, frame);
         }));
+    if (request_.frame_cell() && frames_.size() > 1 && !placer.boxes_vary()) {
+      context_.Warn(
+          "every frame has the same box, so --frame-cell follows no change; some programs write "
+          "only the first box to a PDB or mmCIF file");
+    }
     return Finish();
   }
 
@@ -346,7 +372,7 @@ class TrajectoryJob {
       Subtract(context_.stream(), main.moments, reference_);
       main.moments = std::move(reference_);
       provenance_.frames = main.moments.frames;
-      provenance_.range.insert(0, "all but ");
+      provenance_.set.reset();
     }
     if (optimisation_) HEARTH_RETURN_IF_ERROR(optimisation_->End(context_, *measured_, result_));
     HEARTH_RETURN_IF_ERROR(Conclude(context_, request_, main.View(provenance_),

@@ -12,12 +12,13 @@
 namespace hearth::diffuse {
 namespace {
 
-constexpr int kAtoms = 24;
+// Enough, in a cell that is large enough, for several of a GPU's tiles and batches.
+constexpr int kAtoms = 400;
 constexpr double kLimit = 1e-4;
 
 // A PDB file of carbon, nitrogen and oxygen at random, which move a little from model to model.
 std::string RandomModels(int models, bool anisotropic) {
-  std::string text = "CRYST1    9.000   10.000   11.000  90.00 100.00  90.00 P 1 21 1\n";
+  std::string text = "CRYST1   34.000   18.000   19.000  90.00 100.00  90.00 P 1 21 1\n";
   const auto random = [](uint64_t seed) { return static_cast<double>(Mix(seed) % 1000) / 1000; };
   for (int model = 1; model <= models; ++model) {
     absl::StrAppendFormat(&text, "MODEL     %4d\n", model);
@@ -27,12 +28,12 @@ std::string RandomModels(int models, bool anisotropic) {
       absl::StrAppendFormat(&text, "ATOM  %s   ", label);
       for (int axis = 0; axis < 3; ++axis) {
         absl::StrAppendFormat(&text, "%8.3f",
-                              10 * random(3 * i + axis) + random(100 * model + 3 * i + axis));
+                              34 * random(3 * i + axis) + random(10'000 * model + 3 * i + axis));
       }
-      absl::StrAppendFormat(&text, "  1.00%6.2f           %c\n", 5.0 + 2 * i, element);
+      absl::StrAppendFormat(&text, "  1.00%6.2f           %c\n", 7.0 + 2 * (i % 24), element);
       if (!anisotropic || i % 2 == 0) continue;
       absl::StrAppendFormat(&text, "ANISOU%s %7d   2000   3000    300   -200    100       %c\n",
-                            label, 1000 + 100 * i, element);
+                            label, 1000 + 100 * (i % 24), element);
     }
     text += "ENDMDL\n";
   }

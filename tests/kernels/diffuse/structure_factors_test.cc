@@ -164,12 +164,10 @@ TEST_P(StructureFactors, TakeASelectionAShiftAndASupercell) {
   const std::vector<float> all = {1.5, 2, 3, 9, 9, 9, -40.25, 17, 0.5, 8, 1e6, -3};
   const Buffer<float> xyz = stream().ToDevice(all);
   const Buffer<int32_t> selection = stream().ToDevice(std::vector<int32_t>{3, 0, 2});
-  const Buffer<double> shift = stream().ToDevice(std::vector<double>{0.1, 0, -0.2});
   const Frame frame{.xyz = xyz,
                     .selection = selection,
                     .to_fractional = Cell{10, 6, 21}.ToFractional(),
-                    .offset = {0, 0.25, 0},
-                    .shift = shift,
+                    .offset = {0.1, 0.25, -0.2},
                     .multiples = {2, 1, 3}};
   // They move by (1, 1.5, -4.2) Å.
   c.xyz = {9, 1e6 + 1.5, -7.2, 2.5, 3.5, -1.2, -39.25, 18.5, -3.7};

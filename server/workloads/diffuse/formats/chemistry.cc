@@ -132,6 +132,7 @@ El ElementFromName(const Site& site, const ElementClue& clue, ResidueKind kind, 
 
 // Whether the residue is one atom, perhaps repeated: ions often share a residue number.
 bool IsOneAtom(std::span<const Site> residue) {
+  if (EqualsInAnyCase(residue[0].residue.view(), "ION")) return true;
   return std::ranges::all_of(
       residue, [&](const Site& site) { return site.is_virtual || site.name == residue[0].name; });
 }

@@ -286,8 +286,12 @@ absl::Status ReadCell(const Rows& rows, std::optional<crystal::Cell>& result) {
                                  "angle_alpha", "angle_beta", "angle_gamma"};
   if (rows.Text(kItems[0]).empty()) return absl::OkStatus();
   crystal::Cell cell = {0, 0, 0, 90, 90, 90};
-  for (int i = 0; i < 6; ++i)
-    HEARTH_RETURN_IF_ERROR(rows.Read(rows.Find(kItems[i]), cell[i], i < 3));
+  constexpr std::array kChemfilesAngles = {"length_alpha", "length_beta", "length_gamma"};
+  for (int i = 0; i < 6; ++i) {
+    int column = rows.Find(kItems[i]);
+    if (i >= 3 && column == Rows::kAbsent) column = rows.Find(kChemfilesAngles[i - 3]);
+    HEARTH_RETURN_IF_ERROR(rows.Read(column, cell[i], i < 3));
+  }
   HEARTH_ASSIGN_OR_RETURN(result, CellOrNone(cell));
   return absl::OkStatus();
 }
@@ -361,7 +365,8 @@ class CifParser {
       if (block_ < 0) model_ = rows[at_.model];
       block_ = rows.block();
     }
-    const std::string_view group = rows[at_.group];
+    std::string_view group = rows[at_.group];
+    while (group.ends_with(' ')) group.remove_suffix(1);  // ParmEd pads it.
     Site site;
     site.hetero = EqualsInAnyCase(group, "HETATM");
     if (!group.empty() && !site.hetero && !EqualsInAnyCase(group, "ATOM")) {

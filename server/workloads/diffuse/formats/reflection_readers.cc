@@ -103,7 +103,10 @@ absl::StatusOr<ReflectionFile> ReadText(const File& file, const Checkpoint* chec
   HEARTH_RETURN_IF_ERROR(lines.status());
   result.rows = std::ssize(result.indices);
   if (checkpoint != nullptr || result.rows == 0) return result;
-  return ReflectionFile{.columns = result.columns, .rows = result.rows * size / lines.offset()};
+  // Later lines may be shorter, and memory is planned from this.
+  const int64_t unread = std::max<int64_t>(size - lines.offset(), 0);
+  return ReflectionFile{.columns = result.columns,
+                        .rows = result.rows + result.rows * unread / lines.offset() * 5 / 4};
 }
 
 absl::StatusOr<ReflectionFile> Read(const File& file, const Checkpoint* checkpoint) {

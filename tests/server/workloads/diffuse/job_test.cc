@@ -5,6 +5,7 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "kernels/diffuse/statistics.h"
@@ -12,6 +13,7 @@
 #include "server/worker/workloads.h"
 #include "server/workloads/diffuse/formats/reflections.h"
 #include "server/workloads/diffuse/formats/trajectory.h"
+#include "server/workloads/diffuse/frame_set.h"
 #include "tests/support/csv.h"
 
 namespace hearth::diffuse {
@@ -188,6 +190,62 @@ TEST_P(DiffuseJob, PartsMergeAndSubtractThroughFiles) {
   EXPECT_THAT(Refusal(Request("d_min: 3", "frames { last: 1 } subtract_from { inputs: 2 }"),
                       {path, path, whole.Path()}),
               HasSubstr("reflections that are needed"));
+  EXPECT_THAT(Refusal("diffuse { part_inputs: [0, 1] }", {whole.Path(), tail.Path()}),
+              HasSubstr("would count twice"));
+  EXPECT_THAT(Refusal(Request("d_min: 4", "frames { last: 0 } subtract_from { inputs: 2 }"),
+                      {path, path, tail.Path()}),
+              HasSubstr("holds frames 3 to 5 by 1, so frames 0 to 0"));
+  const Answer blurred = run("frames { last: 1 } b_factors { input: 0 }");
+  const Answer sharper = run("frames { first: 2 } b_factors { input: 0 scale: 0.5 }");
+  EXPECT_THAT(Do("diffuse { part_inputs: [0, 1] }", {blurred.Path(), sharper.Path()})
+                  .job.report()
+                  .warnings(),
+              ::testing::Contains(HasSubstr("per-atom weights")));
+}
+
+TEST_P(DiffuseJob, SaysWhatIsAmbiguousAndRefusesATopologyInAnotherOrder) {
+  const Ensemble ensemble = Ensemble(2).Unweighted();
+  const std::string path = Save(ensemble.Pdb());
+  const auto warnings = [&](const std::string& scattering, const std::string& rest = "") {
+    const Answer answer = Do(Request("d_min: 4 " + scattering, rest), {path, path});
+    return absl::StrJoin(answer.job.report().warnings(), "\n");
+  };
+  const std::string cube = "cell: [12, 12, 12, 90, 90, 90] ";
+  EXPECT_THAT(warnings(cube + "space_group: 'Pnnn'"), HasSubstr("taken as P n n n :1"));
+  EXPECT_THAT(warnings(cube + "space_group: '48' origin_choice: 2"),
+              HasSubstr("taken as P n n n :2"));
+  EXPECT_THAT(warnings(cube + "space_group: 'Pnnn:1' origin_choice: 2"),
+              ::testing::Not(HasSubstr("origins")));
+  EXPECT_THAT(warnings("bmax: 30"), HasSubstr("bmax has no effect"));
+  EXPECT_THAT(warnings("", "frame_cell: true"), HasSubstr("the same box"));
+
+  Ensemble reversed = ensemble;
+  std::ranges::reverse(reversed.atoms);
+  EXPECT_THAT(Refusal(Request("d_min: 4"), {Save(reversed.Pdb()), path}),
+              HasSubstr("pass the topology that the trajectory was written from"));
+}
+
+TEST(FrameSet, OverlapsAndCoversAsItsFramesDo) {
+  std::mt19937 random(3);
+  const auto between = [&](int64_t low, int64_t high) {
+    return std::uniform_int_distribution(low, high)(random);
+  };
+  const auto draw = [&](std::set<int64_t>& frames) {
+    FrameSet set{"id", between(0, 12), 0, between(1, 6)};
+    set.last = set.first + set.stride * between(0, 8);
+    for (int64_t frame = set.first; frame <= set.last; frame += set.stride) frames.insert(frame);
+    return FrameSet::Parse(set.Text()).value();
+  };
+  for (int trial = 0; trial < 2000; ++trial) {
+    std::set<int64_t> in_a;
+    std::set<int64_t> in_b;
+    const FrameSet a = draw(in_a);
+    const FrameSet b = draw(in_b);
+    const auto shared =
+        std::ranges::count_if(in_b, [&](int64_t frame) { return in_a.contains(frame); });
+    ASSERT_EQ(a.Overlaps(b), shared > 0) << a.Text() << ", " << b.Text();
+    ASSERT_EQ(a.Covers(b), shared == std::ssize(in_b)) << a.Text() << ", " << b.Text();
+  }
 }
 
 TEST_P(DiffuseJob, MomentsMergeAndSubtractExactlyWhereTheSpreadIsTiny) {
