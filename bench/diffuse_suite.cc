@@ -100,9 +100,7 @@ class DiffuseBench {
     HEARTH_ASSIGN_OR_RETURN(const double one, Measure(c, setting_.places.front()));
     if (peers_) HEARTH_RETURN_IF_ERROR(CompareWithPeers(c, one));
     if (last.cores == 1 || !setting_.scaling) return absl::OkStatus();
-    HEARTH_ASSIGN_OR_RETURN(const double two, Measure(c, {"cpu", 2}));
-    Report("  a frame, one core / two", Ratio(one, two), "1.7 or more");
-    return absl::OkStatus();
+    return MeasureTwoCores(c);
   }
 
   // Frames take the same room at any resolution, so a low one serves.
@@ -175,6 +173,27 @@ class DiffuseBench {
     const v1::ErrorEstimate& error = c.model() ? job.sfcalc().error() : job.diffuse().error();
     HEARTH_RETURN_IF_ERROR(ReportR("  R against its own direct sum", error.r()));
     return Median(frames);
+  }
+
+  // One core and two take turns, so that a busy spell on the machine slows both.
+  absl::Status MeasureTwoCores(const Case& c) const {
+    std::array<std::unique_ptr<FreshDaemon>, 2> daemons;
+    std::array<double, 2> seconds = {};
+    std::vector<double> ratios;
+    for (int run = 0; run <= 3 * c.runs; ++run) {
+      for (const int i : {0, 1}) {
+        const CoreLimit limit(i + 1);
+        if (run == 0) {
+          HEARTH_ASSIGN_OR_RETURN(daemons[i],
+                                  FreshDaemon::Start(absl::StrCat(setting_.folder, "/", i)));
+        }
+        HEARTH_ASSIGN_OR_RETURN(const JobRun done, daemons[i]->RunJob(Command(c), "cpu"));
+        seconds[i] = SecondsPerFrame(done.job);
+      }
+      if (run > 0) ratios.push_back(seconds[0] / seconds[1]);
+    }
+    Report("  a frame, one core / two", Ratio(Median(ratios), 1), "1.7 or more");
+    return absl::OkStatus();
   }
 
   absl::Status CompareWithPeers(const Case& c, double ours) const {

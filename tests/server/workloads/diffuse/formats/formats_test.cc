@@ -175,6 +175,22 @@ TEST(Topology, GroIsInNanometres) {
   EXPECT_TRUE(Refused(Model(Replaced(gro, "\n 3\n", "\n 4\n")), "line 6: "));
 }
 
+TEST(Topology, IonsMayShareAResidue) {
+  EXPECT_EQ(Elements("\n 2\n    1ION     NA    1   0.100   0.200   0.300\n"
+                     "    1ION     CA    2   0.400   0.200   0.300\n 2 2 2\n"),
+            "Na Ca");
+}
+
+TEST(Topology, MmcifMayBeAsChemfilesAndParmEdWriteIt) {
+  const Structure top = Topology(
+      "data_x _cell.length_a 20 _cell.length_b 30 _cell.length_c 40\n"
+      "_cell.length_alpha 75 _cell.length_beta 100 _cell.length_gamma 110\n"
+      "loop_ _atom_site.group_PDB _atom_site.type_symbol _atom_site.label_atom_id\n"
+      "_atom_site.Cartn_x _atom_site.Cartn_y _atom_site.Cartn_z\n'ATOM  ' C CA 1 2 3\n");
+  EXPECT_EQ(top.sites.size(), 1U);
+  EXPECT_TRUE(Near(*top.cell, {20, 30, 40, 75, 100, 110}, 1e-9));
+}
+
 TEST(Topology, PrmtopUsesAtomicNumbersOrElseNamesAndMasses) {
   std::string text = "%VERSION\n%FLAG POINTERS\n%FORMAT(10I8)\n";
   for (int i = 0; i < 30; ++i) {
