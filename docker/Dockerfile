@@ -15,6 +15,9 @@ ARG PRESET=dist
 RUN cmake --preset "$PRESET" -DHEARTH_TESTS=OFF \
     && make install PRESET="$PRESET" PREFIX=/opt/hearth \
     && scripts/copy-libraries.sh /opt/hearth
+# The worker opens cuFFT when it needs it, and the container runtime brings only the driver.
+RUN cp -L /usr/local/cuda/lib64/libcufft.so.12 /usr/local/cuda/lib64/libnvJitLink.so.13 \
+    /opt/hearth/lib/hearth/
 
 FROM debian:12-slim
 COPY --from=build /opt/hearth /opt/hearth
