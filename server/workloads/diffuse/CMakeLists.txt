@@ -12,6 +12,3 @@ add_library(hearth_diffuse
   run.cc
   self_test.cc)
 target_link_libraries(hearth_diffuse PUBLIC hearth_diffuse_formats hearth_proto hearth_runtime)
-# Unoptimised, most of each file's time goes on the templates that they all use.
-set_target_properties(hearth_diffuse
-  PROPERTIES UNITY_BUILD ${HEARTH_SANITIZE} UNITY_BUILD_BATCH_SIZE 0)
