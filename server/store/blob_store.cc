@@ -159,7 +159,8 @@ absl::Status BlobStore::Upload::Resume(int64_t offset) {
   HEARTH_ASSIGN_OR_RETURN(const int64_t kept, file_.Size());
   if (kept < offset) return too_little();
   if (::ftruncate(file_.descriptor(), offset) != 0) return ErrnoStatus("cannot shorten " + path_);
-  HEARTH_ASSIGN_OR_RETURN(received_, HashFile(file_, hash_));
+  HEARTH_ASSIGN_OR_RETURN(
+      received_, ReadPieces(file_, [this](std::string_view bytes) { hash_.Update(bytes); }));
   resumable_ = true;
   return absl::OkStatus();
 }

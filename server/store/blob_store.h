@@ -11,7 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/file.h"
-#include "base/sha256.h"
+#include "server/store/trailing_hash.h"
 
 namespace hearth {
 
@@ -102,7 +102,7 @@ class BlobStore::Upload {
   const int64_t size_;
   const std::string path_;
   File file_;
-  Sha256 hash_;
+  TrailingHash hash_;
   int64_t received_ = 0;
   bool resumable_ = false;
 };
