@@ -98,24 +98,25 @@ void AddRoot(Hdf5Writer& file, const char* product, const Simulation& simulation
   file.AddGroup("photon_nonconservation_data");
 }
 
+const SourceParameters& SourcesOf(const Provenance& provenance) {
+  return provenance.simulation.model.astrophysics.sources;
+}
+
 // The mass below which halos stop forming stars.
-double Log10Turnover(const Provenance& provenance, double redshift) {
-  const Simulation& simulation = provenance.simulation;
-  const SourceParameters& sources = simulation.model.astrophysics.sources;
-  if (sources.model != SourceModel::kConstantEfficiency)
-    return simulation.settings.Number("M_TURN");
-  return std::log10(
-      Abundance(provenance.cosmology, sources, Threshold::kIonising).MinimumMass(redshift));
+double Log10Turnover(const Provenance& provenance, const Abundance& abundance, double redshift) {
+  return SourcesOf(provenance).model == SourceModel::kConstantEfficiency
+             ? std::log10(abundance.MinimumMass(redshift))
+             : provenance.simulation.settings.Number("M_TURN");
 }
 
 // 21cmFAST cannot save again a file that lacks these.
 void AddSourceMeans(Hdf5Writer& file, const std::string& group, const Provenance& provenance,
                     double redshift) {
-  const SourceParameters& sources = provenance.simulation.model.astrophysics.sources;
+  const SourceParameters& sources = SourcesOf(provenance);
   const Abundance abundance(provenance.cosmology, sources, Threshold::kIonising);
   file.AddAttribute(group, "mean_f_coll",
                     abundance.Mean(Weight::kIonising, redshift) / sources.PivotEfficiency());
-  file.AddAttribute(group, "log10_Mturnover_ave", Log10Turnover(provenance, redshift));
+  file.AddAttribute(group, "log10_Mturnover_ave", Log10Turnover(provenance, abundance, redshift));
   for (const char* name : {"mean_f_coll_MINI", "log10_Mturnover_MINI_ave"})
     file.AddAttribute(group, name, 0.0);
 }
@@ -133,8 +134,10 @@ void AddHistory(Hdf5Writer& file, const std::string& group, const Provenance& pr
     file.AddTable<double>(group + "/" + column->name(),
                           std::vector<double>(values.begin(), values.end()));
   }
+  const Abundance abundance(provenance.cosmology, SourcesOf(provenance), Threshold::kIonising);
   std::vector<double> turnovers;
-  for (const double z : history.redshift()) turnovers.push_back(Log10Turnover(provenance, z));
+  for (const double z : history.redshift())
+    turnovers.push_back(Log10Turnover(provenance, abundance, z));
   file.AddTable<double>(group + "/log10_mturn_acg", turnovers);
   file.AddTable<double>(group + "/log10_mturn_mcg", std::vector<double>(turnovers.size()));
 }
